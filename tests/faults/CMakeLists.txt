@@ -1,0 +1,1 @@
+# Programs and stand-ins that deceive the library from outside.
