@@ -21,6 +21,7 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib")
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers $<$<BOOL:${GEMMTUNE_WERROR}>:-Werror>)
 
+include(cmake/sanitize.cmake)
 include(cmake/cuda_headers.cmake)
 include(cmake/embed.cmake)
 find_package(Threads REQUIRED)

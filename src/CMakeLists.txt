@@ -26,6 +26,4 @@ endforeach()
 file(CONFIGURE OUTPUT embedded/kernel_files.inc CONTENT "${kernel_list}" @ONLY)
 set_source_files_properties(catalog/source.cpp PROPERTIES INCLUDE_DIRECTORIES "${CMAKE_CURRENT_BINARY_DIR}/embedded")
 
-if(EXISTS "${CMAKE_CURRENT_SOURCE_DIR}/api/CMakeLists.txt")
-  add_subdirectory(api)
-endif()
+add_subdirectory(api)

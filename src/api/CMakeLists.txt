@@ -3,9 +3,7 @@ add_library(gemmtune SHARED ${api_sources})
 target_link_libraries(gemmtune PRIVATE gemmtune_core)
 target_include_directories(gemmtune INTERFACE "${PROJECT_SOURCE_DIR}/include")
 
-# The C++ runtime is linked in and hidden, so the library needs none from its host and cannot clash with one there.
-# It is never unloaded, since threads and fork handlers keep pointers into it.
+# The library is never unloaded, since threads and fork handlers keep pointers into it.
 set(exports "${CMAKE_CURRENT_SOURCE_DIR}/exports.map")
-target_link_options(gemmtune PRIVATE
-  -static-libstdc++ "LINKER:--version-script=${exports}" LINKER:--no-undefined LINKER:-z,nodelete)
+target_link_options(gemmtune PRIVATE ${GEMMTUNE_SELF_CONTAINED} "LINKER:--version-script=${exports}" LINKER:-z,nodelete)
 set_target_properties(gemmtune PROPERTIES LINK_DEPENDS "${exports}")

@@ -10,6 +10,6 @@ target_include_directories(test_cublaslt PRIVATE "${PROJECT_SOURCE_DIR}/src")
 target_include_directories(test_cublaslt SYSTEM PRIVATE "${GEMMTUNE_CUBLASLT_INCLUDE}")
 target_link_libraries(test_cublaslt PRIVATE gemmtune_cuda_headers ${CMAKE_DL_LIBS})
 target_compile_options(test_cublaslt PRIVATE -O1)
-target_link_options(test_cublaslt PRIVATE -static-libstdc++ -static-libgcc LINKER:--exclude-libs,ALL)
+target_link_options(test_cublaslt PRIVATE ${GEMMTUNE_SELF_CONTAINED} LINKER:--exclude-libs,ALL)
 set_target_properties(test_cublaslt PROPERTIES
   CXX_VISIBILITY_PRESET default LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/tests")

@@ -11,7 +11,7 @@ add_executable(gemmtune_cli main.cpp)
 set_target_properties(gemmtune_cli PROPERTIES OUTPUT_NAME gemmtune)
 target_include_directories(gemmtune_cli SYSTEM PRIVATE "${GEMMTUNE_CLI11_INCLUDE}")
 target_link_libraries(gemmtune_cli PRIVATE gemmtune_commands)
-target_link_options(gemmtune_cli PRIVATE -static-libstdc++ -static-libgcc)
+target_link_options(gemmtune_cli PRIVATE ${GEMMTUNE_SELF_CONTAINED})
 
 # None of this is hot, and optimising it would double its compile time.
 target_compile_options(gemmtune_commands PRIVATE -O1)

@@ -9,14 +9,16 @@ target_link_libraries(gemmtune_emulator PRIVATE gemmtune_cuda_headers nlohmann_j
 # Registers are untyped storage, and the loops over a warp's lanes must be vectorised.
 target_compile_options(gemmtune_emulator PRIVATE -fno-strict-aliasing -fno-math-errno -fno-trapping-math
                                                  -ffp-contract=fast)
-file(GLOB hot_sources isa/*.cpp)
-set_source_files_properties(${hot_sources} PROPERTIES COMPILE_OPTIONS -O3)
+if(NOT GEMMTUNE_SANITIZE)
+  file(GLOB hot_sources isa/*.cpp)
+  set_source_files_properties(${hot_sources} PROPERTIES COMPILE_OPTIONS -O3)
+endif()
 option(GEMMTUNE_EMULATOR_AVX2 "Build the emulator for x86 processors with AVX2 and FMA" ON)
 if(GEMMTUNE_EMULATOR_AVX2 AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   target_compile_options(gemmtune_emulator PRIVATE -march=x86-64-v3)
 endif()
 
-target_link_options(gemmtune_emulator PRIVATE -static-libstdc++ -static-libgcc "LINKER:-Bsymbolic,-z,defs,-z,nodelete"
+target_link_options(gemmtune_emulator PRIVATE ${GEMMTUNE_SELF_CONTAINED} "LINKER:-Bsymbolic,-z,nodelete"
                     "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map")
 set_target_properties(gemmtune_emulator PROPERTIES
   OUTPUT_NAME cuda
