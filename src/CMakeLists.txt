@@ -27,3 +27,4 @@ file(CONFIGURE OUTPUT embedded/kernel_files.inc CONTENT "${kernel_list}" @ONLY)
 set_source_files_properties(catalog/source.cpp PROPERTIES INCLUDE_DIRECTORIES "${CMAKE_CURRENT_BINARY_DIR}/embedded")
 
 add_subdirectory(api)
+add_subdirectory(python)

@@ -117,6 +117,8 @@ def test_matmul_names_what_it_refuses():
     ]:
         with pytest.raises(error, match=message):
             gemmtune.matmul(*arguments, **options)
+    with pytest.raises(TypeError, match="a plan takes only arrays"):
+        gemmtune.plan(x, x.T)
 
 
 @pytest.mark.parametrize(("device", "kernel"), [("b200", "blackwell"), ("rtx-5090", "scaled_mma")])

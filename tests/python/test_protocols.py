@@ -1,5 +1,6 @@
 """Arrays on the GPU, through DLPack and __cuda_array_interface__. The emulator runs a stream only when it must."""
 
+import ctypes
 import gc
 import weakref
 
@@ -128,6 +129,31 @@ def test_an_exported_array_lives_as_long_as_its_capsule(max_version):
     del array
     assert alive() is not None
     del capsule
+    assert alive() is None
+
+
+@pytest.mark.parametrize("max_version", [None, (1, 0)])
+def test_dropping_a_capsule_keeps_the_exception_that_is_on_its_way(max_version):
+    array = gemmtune.to_device(integers(3, 4))
+    alive = weakref.ref(array)
+    with pytest.raises(ZeroDivisionError):
+        _ = array.__dlpack__(max_version=max_version), 1 / 0
+    with pytest.raises((RuntimeError, BufferError), match="device"):
+        np.from_dlpack(array)
+    del array
+    gc.collect()
+    assert alive() is None
+
+
+def test_a_consumer_may_let_go_on_a_thread_without_the_gil():
+    array = gemmtune.to_device(integers(3, 4))
+    borrowed, alive = _dlpack.Borrowed("array", array, 1), weakref.ref(array)
+    deleter, borrowed._deleter = borrowed._deleter, None
+    del array
+    assert alive() is not None
+    libc, thread = ctypes.CDLL(None), ctypes.c_ulong()
+    assert libc.pthread_create(ctypes.byref(thread), None, deleter, ctypes.c_void_p(borrowed._address)) == 0
+    libc.pthread_join(thread, None)
     assert alive() is None
 
 

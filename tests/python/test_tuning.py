@@ -148,6 +148,29 @@ def test_tuning_reports_progress_lets_threads_run_and_can_be_stopped(exception, 
         gemmtune.configure()
 
 
+def test_configure_sees_the_present_variables_and_directory(cli, tmp_path, db):
+    code = """
+import os
+for folder in "first", "second":
+    os.mkdir(folder)
+    os.chdir(folder)
+    os.symlink(os.environ["SHARED"], "db")
+    gemmtune.configure(record="seen.jsonl", db="db", on_miss="predict")
+    gemmtune.matmul([[1.0]], [[1.0]])
+    os.chdir("..")
+for on_miss in "predict", "require":
+    os.environ["GEMMTUNE_ON_MISS"] = on_miss
+    gemmtune.configure()
+    try:
+        print(gemmtune.matmul([[2.0]], [[3.0]]) if on_miss == "predict" else gemmtune.matmul([[2.0, 1]], [[3.0], [1]]))
+    except gemmtune.Error as error:
+        print(error.status)
+"""
+    done = python(cli.on("h100-sxm"), code, cwd=tmp_path, env={"SHARED": db, "GEMMTUNE_DB": db})
+    assert done.stdout == "[[6.]]\nmiss\n"
+    assert all((tmp_path / folder / "seen.jsonl").stat().st_size for folder in ("first", "second"))
+
+
 def test_the_bar_is_drawn_only_on_a_terminal(cli, db):
     code = "import gemmtune; gemmtune.tune(40, {}, 32, dtype='f16', effort='quick')"
     emulated, environment = cli.on("h100-sxm"), {**cli.environment, "GEMMTUNE_DB": str(db)}

@@ -119,5 +119,6 @@ OTHER_PROTOTYPES: dict[str, tuple[Any, list[Any]]] = {
     "last_error": (c_char_p, []),
     "status_name": (c_char_p, [c_int32]),
     "string_free": (None, [c_void_p]),
+    "context_destroy": (None, [c_void_p]),
     "plan_destroy": (None, [c_void_p]),
 }

@@ -3,8 +3,10 @@
 import atexit
 import os
 import threading
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any, Literal
 
 from . import _abi, _progress
@@ -14,9 +16,13 @@ from ._library import call_for_pointer, check, library
 Effort = Literal["quick", "normal", "exhaustive"]
 PathLike = str | os.PathLike[str]
 
+_COUNTS = [field[0] for field in _abi.Stats._fields_[1:]]
+
 # None is ever destroyed: a captured graph may use a context's kernels and workspace until the process ends.
 _contexts: dict[frozenset[tuple[str, Any]], int] = {}
-_creating = threading.Lock()
+_counts_of_ended: Counter[str] = Counter()
+_lock = threading.Lock()
+os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
 _settings: dict[str, Any] = {}
 _current = 0
 
@@ -60,24 +66,37 @@ def _given(settings: dict[str, Any]) -> dict[str, Any]:
 
 
 def _context_for(settings: dict[str, Any]) -> int:
-    key = frozenset(settings.items())
-    with _creating:
+    environment = [(name, value) for name, value in os.environ.items() if name.startswith(("GEMMTUNE_", "XDG_CACHE_"))]
+    key = frozenset([*settings.items(), *environment])
+    with _lock:
         if key not in _contexts:
             _contexts[key] = _create(settings)
         return _contexts[key]
-
-
-def context_with(**overrides: Any) -> int:
-    """The context with the configured settings, but for those of `overrides` that are not None."""
-    return _context_for({**_settings, **_given(overrides)})
 
 
 def context() -> int:
     """The context with the configured settings."""
     global _current
     if not _current:
-        _current = context_with()
+        _current = _context_for(_settings)
     return _current
+
+
+@contextmanager
+def context_with(**overrides: Any) -> Iterator[int]:
+    """A context for tuning, with the configured settings but for those of `overrides` that are not None."""
+    if not _given(overrides):
+        yield context()
+        # As at the end of a context, a failure to fold the journal loses nothing.
+        library.gemmtune_context_flush(context())
+        return
+    handle = _create(_settings | _given(overrides))
+    try:
+        yield handle
+    finally:
+        with _lock:
+            _counts_of_ended.update(_counts(handle))
+        library.gemmtune_context_destroy(handle)
 
 
 def configure(
@@ -111,18 +130,24 @@ def configure(
             (stage, done, total). An exception from it stops the tuning and reaches the caller.
     """
     settings = _given(locals())
+    for name in settings.keys() & {"db", "record"}:
+        # The same relative path is another file after a change of directory.
+        if path := c_text(name, settings[name]):
+            settings[name] = str(Path(os.fsdecode(path)).absolute())
     global _current, _settings
     _current, _settings = _context_for(settings), settings
 
 
+def _counts(handle: int) -> dict[str, int]:
+    counts = _abi.Stats()
+    check(library.gemmtune_context_stats(handle, counts))
+    return {name: getattr(counts, name) for name in _COUNTS}
+
+
 def stats() -> dict[str, int]:
     """Counts since the process began: `compiled`, `timed`, `hits`, `launches` and the rest of gemmtune_stats."""
-    totals = {field[0]: 0 for field in _abi.Stats._fields_[1:]}
-    for handle in list(_contexts.values()):
-        counts = _abi.Stats()
-        check(library.gemmtune_context_stats(handle, counts))
-        totals = {name: total + getattr(counts, name) for name, total in totals.items()}
-    return totals
+    each = [_counts_of_ended, *map(_counts, list(_contexts.values()))]
+    return {name: sum(counts[name] for counts in each) for name in _COUNTS}
 
 
 @contextmanager

@@ -36,18 +36,20 @@ def numpy_dtype(element: ElementType) -> Any:
 
 
 class DeviceArray:
-    """An array on the GPU, from `to_device` or `matmul`. Work on it is ordered with the default stream.
+    """An array on the GPU, made only by `to_device` and `matmul`. Work on it is ordered with the default stream.
 
     Any framework takes it without a copy, through DLPack or `__cuda_array_interface__`.
     """
 
     pointer = 0
     """The address of the first element."""
+    ordinal = 0
+    """The GPU that holds it."""
 
     def __init__(self, geometry: Geometry) -> None:
         self._free = library.gemmtune_memory_free  # Module globals may be gone when __del__ runs.
         self._context = context()
-        self.geometry = geometry
+        self._geometry = geometry
         self.pointer = call_for_pointer(library.gemmtune_memory_alloc, self._context, geometry.byte_range()[1] or 1)
         self.ordinal = gpu_of(self.pointer)
 
@@ -61,37 +63,37 @@ class DeviceArray:
     @property
     def shape(self) -> Shape:
         """As in NumPy."""
-        return self.geometry.shape
+        return self._geometry.shape
 
     @property
     def strides(self) -> Shape:
         """In bytes, as in NumPy."""
-        return tuple(stride * self.geometry.type.bytes for stride in self.geometry.strides)
+        return tuple(stride * self._geometry.type.bytes for stride in self._geometry.strides)
 
     @property
     def dtype(self) -> str:
         """Such as "bfloat16"."""
-        return self.geometry.type.array_name
+        return self._geometry.type.array_name
 
-    def upload(self, address: int, stream: int = LEGACY) -> None:
+    def _upload(self, address: int, stream: int = LEGACY) -> None:
         """Fills the array from host memory that has its strides, and waits."""
-        if size := self.geometry.byte_range()[1]:
+        if size := self._geometry.byte_range()[1]:
             check(library.gemmtune_memory_upload(self._context, self.pointer, address, size, stream))
 
-    def download(self, address: int, stream: int = LEGACY) -> None:
+    def _download(self, address: int, stream: int = LEGACY) -> None:
         """Copies the array to host memory that has its strides, and waits."""
-        if size := self.geometry.byte_range()[1]:
+        if size := self._geometry.byte_range()[1]:
             check(library.gemmtune_memory_download(self._context, address, self.pointer, size, stream))
 
     def to_numpy(self) -> Any:
         """A copy on the host. Waits for the work that writes the array."""
         import numpy
 
-        memory = numpy.empty(self.geometry.byte_range()[1], numpy.uint8)
+        memory = numpy.empty(self._geometry.byte_range()[1], numpy.uint8)
         with on_gpu(self.ordinal):
-            self.download(memory.ctypes.data)
+            self._download(memory.ctypes.data)
         release_finished()
-        return numpy.ndarray(self.shape, numpy_dtype(self.geometry.type), memory, strides=self.strides)
+        return numpy.ndarray(self.shape, numpy_dtype(self._geometry.type), memory, strides=self.strides)
 
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:
@@ -99,7 +101,7 @@ class DeviceArray:
             "version": 3,
             "shape": self.shape,
             "strides": self.strides,
-            "typestr": self.geometry.type.typestr,
+            "typestr": self._geometry.type.typestr,
             "data": (0 if 0 in self.shape else self.pointer, False),
             "stream": LEGACY,
         }
@@ -120,7 +122,7 @@ class DeviceArray:
         if stream is not None and stream > LEGACY:
             with on_gpu(self.ordinal):
                 wait(stream, LEGACY)
-        return _dlpack.lend(self, self.pointer, self.geometry, self.ordinal, (max_version or (0, 0))[0] >= 1)
+        return _dlpack.lend(self, self.pointer, self._geometry, self.ordinal, (max_version or (0, 0))[0] >= 1)
 
     def __repr__(self) -> str:
         return f"DeviceArray(shape={self.shape}, dtype={self.dtype}, gpu={self.ordinal})"

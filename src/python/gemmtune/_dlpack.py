@@ -1,11 +1,12 @@
 """DLPack in ctypes: borrowing another library's array, and lending one of ours."""
 
-import atexit
 import ctypes
+import functools
 from ctypes import POINTER, c_char_p, c_int32, c_int64, c_uint8, c_uint16, c_uint32, c_uint64, c_void_p, py_object
 from typing import Any
 
 from ._geometry import Geometry, dense_strides
+from ._library import library_path
 from ._types import TYPES, unsupported_type
 
 CPU, CUDA, PINNED, MANAGED = 1, 2, 3, 13
@@ -13,7 +14,6 @@ NO_STREAM = -1
 
 _VERSION = (1, 1)
 _READ_ONLY, _COPIED = 1, 2
-# A capsule keeps the address of its name, so these must outlive every capsule.
 _PLAIN, _VERSIONED = b"dltensor", b"dltensor_versioned"
 _USED = {_PLAIN: b"used_dltensor", _VERSIONED: b"used_dltensor_versioned"}
 _BY_DLPACK = {(element.dlpack_code, 8 * element.bytes, 1): element for element in TYPES.values()}
@@ -54,16 +54,12 @@ def _python_function(name: str, result: Any, *arguments: Any) -> Any:
     return ctypes.PYFUNCTYPE(result, *arguments)((name, ctypes.pythonapi))
 
 
-_capsule_new = _python_function("PyCapsule_New", py_object, c_void_p, c_char_p, c_void_p)
-_capsule_is_valid = _python_function("PyCapsule_IsValid", ctypes.c_int, c_void_p, c_char_p)
-_capsule_pointer = _python_function("PyCapsule_GetPointer", c_void_p, c_void_p, c_char_p)
-_capsule_rename = _python_function("PyCapsule_SetName", ctypes.c_int, c_void_p, c_char_p)
-_immortalise = _python_function("Py_IncRef", None, py_object)
+_capsule_is_valid = _python_function("PyCapsule_IsValid", ctypes.c_int, py_object, c_char_p)
+_capsule_pointer = _python_function("PyCapsule_GetPointer", c_void_p, py_object, c_char_p)
+_capsule_rename = _python_function("PyCapsule_SetName", ctypes.c_int, py_object, c_char_p)
 _Deleter = ctypes.PYFUNCTYPE(None, c_void_p)
-
-
-def _unused_name(capsule_address: int) -> bytes | None:
-    return next((name for name in _USED if _capsule_is_valid(capsule_address, name)), None)
+# A capsule keeps the address of its name, so the names must outlive this module.
+_python_function("Py_IncRef", None, py_object)(_USED)
 
 
 class Borrowed:
@@ -77,12 +73,12 @@ class Borrowed:
             capsule = array.__dlpack__(stream=stream, max_version=_VERSION)
         except TypeError:  # The protocol's way for an older producer to decline max_version.
             capsule = array.__dlpack__(stream=stream)
-        name = _unused_name(id(capsule))
+        name = next((name for name in _USED if _capsule_is_valid(capsule, name)), None)
         if name is None:
             raise TypeError(f"{argument}.__dlpack__() returned {capsule!r}, but must return an unused DLPack capsule")
-        self._address = _capsule_pointer(id(capsule), name)
+        self._address = _capsule_pointer(capsule, name)
         managed = (_ManagedVersioned if name is _VERSIONED else _Managed).from_address(self._address)
-        _capsule_rename(id(capsule), _USED[name])
+        _capsule_rename(capsule, _USED[name])
         self._deleter = _Deleter(managed.deleter) if managed.deleter else None
         if name is _VERSIONED and managed.major != _VERSION[0]:
             raise TypeError(f"{argument} comes in DLPack version {managed.major}, but only version 1 is known")
@@ -104,20 +100,11 @@ class Borrowed:
             self._deleter(self._address)
 
 
-_lent: dict[int, tuple[Any, object]] = {}  # by address: the struct, and the owner of the memory
-
-
-def _take_back(address: int) -> None:
-    _lent.pop(address, None)
-
-
-def _drop_capsule(capsule_address: int) -> None:
-    if name := _unused_name(capsule_address):
-        _take_back(_capsule_pointer(capsule_address, name))
-
-
-_deleter, _capsule_destructor = _Deleter(_take_back), _Deleter(_drop_capsule)
-_immortalise((_deleter, _capsule_destructor, _lent, _USED))
+@functools.cache
+def _capsule_maker() -> Any:
+    """gemmtune_capsule_new of capsule.c."""
+    module = ctypes.PyDLL(str(library_path().parent / "gemmtune/python_capsule.so"))
+    return ctypes.PYFUNCTYPE(py_object, c_void_p, ctypes.c_int, py_object)(("gemmtune_capsule_new", module))
 
 
 def lend(owner: object, pointer: int, geometry: Geometry, ordinal: int, versioned: bool) -> Any:
@@ -127,14 +114,4 @@ def lend(owner: object, pointer: int, geometry: Geometry, ordinal: int, versione
     tensor = _Tensor(pointer, CUDA, ordinal, len(geometry.shape), element.dlpack_code, 8 * element.bytes, 1)
     tensor.shape, tensor.strides = extents(*geometry.shape), extents(*geometry.strides)
     managed = _ManagedVersioned(*_VERSION, tensor=tensor) if versioned else _Managed(tensor)
-    managed.deleter = ctypes.cast(_deleter, c_void_p)
-    _lent[ctypes.addressof(managed)] = managed, owner
-    name = _VERSIONED if versioned else _PLAIN
-    return _capsule_new(ctypes.addressof(managed), name, ctypes.cast(_capsule_destructor, c_void_p))
-
-
-@atexit.register
-def _disarm() -> None:
-    # A consumer may let go after the interpreter has gone, when calling into Python would crash.
-    for managed, _ in list(_lent.values()):
-        managed.deleter = None
+    return _capsule_maker()(ctypes.addressof(managed), versioned, (managed, owner))

@@ -82,18 +82,18 @@ def upload(view: View, geometry: Geometry, stream: int) -> DeviceArray:
         packed[...] = _detached(view.owner)
         view = host_view("", packed)
     array = DeviceArray(geometry)
-    array.upload(view.pointer, stream)
+    array._upload(view.pointer, stream)
     return array
 
 
 def download(array: DeviceArray, out: Any, stream: int) -> None:
     """Copies `array` into the host array `out`, and writes nothing between its elements."""
     view = host_view("out", out)
-    if view.geometry.is_like(array.geometry):
-        array.download(view.pointer, stream)
+    if view.geometry.is_like(array._geometry):
+        array._download(view.pointer, stream)
     else:
-        packed = empty_like(out, array.geometry)
-        array.download(host_view("out", packed).pointer, stream)
+        packed = empty_like(out, array._geometry)
+        array._download(host_view("out", packed).pointer, stream)
         out[...] = packed
 
 

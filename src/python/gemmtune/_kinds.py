@@ -52,7 +52,7 @@ class Kind:
         """A new array of one f32."""
         refuse_under_capture(stream, "copy a scale from the host", "Pass it as an array on the GPU")
         array, host = DeviceArray(Geometry((), (), F32)), ctypes.c_float(value)
-        array.upload(ctypes.addressof(host), stream)
+        array._upload(ctypes.addressof(host), stream)
         return array
 
     def adopt(self, like: Any, result: Any) -> Any:
@@ -159,11 +159,11 @@ class _CuPy(FrameworkKind):
 
 class _Own(Kind):
     def view(self, argument: str, array: Any, stream: int) -> View:
-        return View(array.pointer, array.geometry, array.ordinal, LEGACY, False, array)
+        return View(array.pointer, array._geometry, array.ordinal, LEGACY, False, array)
 
     def locators(self, array: Any, view: View) -> tuple[Locator, Locator]:
         def locate(other: Any) -> int | None:
-            alike = type(other) is DeviceArray and other.geometry == view.geometry and other.ordinal == view.ordinal
+            alike = type(other) is DeviceArray and other._geometry == view.geometry and other.ordinal == view.ordinal
             return other.pointer if alike else None
 
         return locate, operator.attrgetter("pointer")

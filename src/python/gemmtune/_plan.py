@@ -14,6 +14,7 @@ from ._describe import Description, Settings
 from ._kinds import FrameworkKind, kind_of
 from ._library import call_for_json, call_for_pointer, check, library
 from ._matmul import Activation, addend, launch_gemm, read_settings
+from ._nvfp4 import Nvfp4Matrix
 from ._short_cut import decline, short_cut
 from ._streams import LEGACY, is_capturing, retire
 
@@ -129,5 +130,7 @@ def plan(
 
     A call of the plan never compiles, tunes or waits, and can be captured in a CUDA graph.
     """
+    if isinstance(a, Nvfp4Matrix) or isinstance(b, Nvfp4Matrix):
+        raise TypeError("an input is an Nvfp4Matrix, but a plan takes only arrays. Call matmul, which may be captured")
     settings = read_settings(c, out, alpha, beta, activation, compute, fast_accumulation, out_dtype)
     return Plan((a, b, c, out, bias, scale_a, scale_b, scale_d), settings, stream)

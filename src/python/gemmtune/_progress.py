@@ -29,7 +29,8 @@ def show_bar_on_terminal(stage: str, done: int, total: int) -> None:
 
 def register(observer: Progress) -> int:
     """The `progress_data` under which `callback` reports to `observer`."""
-    _observers.append(observer)
+    if observer not in _observers:
+        _observers.append(observer)
     return _observers.index(observer)
 
 

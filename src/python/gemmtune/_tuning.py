@@ -101,11 +101,8 @@ def _report(function: Any, sizes: list[int], given: dict[str, Any]) -> dict[str,
     options = {name: value for name, value in given.items() if value is not None}
     m, n, k = sizes
     problem = _problem(m, n, k, options)
-    context = context_with(**{name: options.get(name) for name in _CONTEXT_OPTIONS})
-    report = call_for_json(function, context, problem)
-    # As in the library's own end of a context, a failure to fold the journal loses nothing.
-    library.gemmtune_context_flush(context)
-    return report
+    with context_with(**{name: options.get(name) for name in _CONTEXT_OPTIONS}) as context:
+        return call_for_json(function, context, problem)
 
 
 def tune(
