@@ -3,6 +3,7 @@
 import json
 import os
 import subprocess
+import sys
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -11,6 +12,11 @@ import pytest
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = Path(os.environ.get("GEMMTUNE_BUILD_DIR", ROOT / "build"))
 CLI = BUILD / "bin" / "gemmtune"
+
+# Under tools/sanitize, only Python gets the preloaded runtime and the excuse for leaks.
+if launcher := os.environ.pop("SANITIZED_PYTHON", None):
+    sys.executable = launcher
+    del os.environ["LD_PRELOAD"], os.environ["LSAN_OPTIONS"]
 
 
 def clean_environment(cache_home):

@@ -52,15 +52,15 @@ void check_size(std::string_view argument, uint64_t size, size_t least);
 // Also throws if a field that this release lacks is set.
 void copy_input(std::string_view argument, const void* given, void* known, size_t known_size, size_t least);
 
-// The first release's sizes. No caller can have a shorter struct.
+// No caller can have an input shorter than the first release's. An output may be cut after its first field.
 template <class Struct>
 inline constexpr size_t least_size = 2 * sizeof(uint64_t);
 template <>
-inline constexpr size_t least_size<gemmtune_problem> = offsetof(gemmtune_problem, align_d) + sizeof(int32_t);
+inline constexpr size_t least_size<gemmtune_problem> = 248;
 template <>
-inline constexpr size_t least_size<gemmtune_operands> = offsetof(gemmtune_operands, workspace_bytes) + sizeof(int64_t);
+inline constexpr size_t least_size<gemmtune_operands> = 104;
 template <>
-inline constexpr size_t least_size<gemmtune_options> = offsetof(gemmtune_options, progress_data) + sizeof(void*);
+inline constexpr size_t least_size<gemmtune_options> = 96;
 
 // The caller's struct if it has this release's size, otherwise a copy in `spare`.
 template <class Struct>

@@ -5,22 +5,15 @@
 #include "catalog/catalog.hpp"
 #include "gpu/probe.hpp"
 #include "model/device_json.hpp"
+#include "runtime/reports.hpp"
 
 using namespace gemmtune;
 using namespace gemmtune::api;
+using runtime::result_json;
 
 namespace {
 
 char* owned_json(const Json& json) { return owned_text(json_text(json)); }
-
-// Also says which instruction multiplies, and so whether the card runs the format natively.
-Json result_json(const Device& device, const Record& record) {
-  Json json = as_json(record);
-  if (!catalog::check(device, record.problem, record.best.variant)) {
-    json["instruction"] = catalog::instruction(device, record.problem, record.best.variant);
-  }
-  return json;
-}
 
 // `search` returns the results. The counts include those of other threads that use the context meanwhile.
 template <class Search>
@@ -39,19 +32,11 @@ gemmtune_status report_tuning(gemmtune_context* context, const gemmtune_problem*
 }
 
 Json candidate_json(const Device& device, const Problem& problem, const catalog::Candidate& candidate) {
-  const catalog::Estimate& estimate = candidate.estimate;
   return {{"variant", as_json(candidate.variant)},
           {"text", describe(candidate.variant)},
           {"instruction", catalog::instruction(device, problem, candidate.variant)},
           {"workspace_bytes", catalog::recipe(device, problem, candidate.variant).workspace_bytes},
-          {"estimate",
-           {{"time_us", estimate.time_us},
-            {"math_us", estimate.math_us},
-            {"l2_us", estimate.l2_us},
-            {"dram_us", estimate.dram_us},
-            {"fixed_us", estimate.fixed_us},
-            {"repack_us", estimate.repack_us},
-            {"busy_sms", estimate.busy_sms}}}};
+          {"estimate", runtime::estimate_json(candidate.estimate)}};
 }
 
 }  // namespace
@@ -66,12 +51,10 @@ gemmtune_status gemmtune_tune(gemmtune_context* context, const gemmtune_problem*
 gemmtune_status gemmtune_frontier(gemmtune_context* context, const gemmtune_problem* problem, char** json) {
   return report_tuning(context, problem, json, [context](const Problem& asked) {
     const std::vector<Record> records = context->frontier(asked);
-    const double native_us = records[static_cast<size_t>(Layout::nt)].best.time_us;
     Json results = Json::array();
     for (const Record& record : records) {
-      Json& result = results.emplace_back(result_json(context->device(), record));
-      result["native"] = is_native(record.problem.layout);
-      result["relative_time"] = record.best.time_us / native_us;
+      runtime::add_frontier_fields(results.emplace_back(result_json(context->device(), record)), record,
+                                   records[static_cast<size_t>(Layout::nt)]);
     }
     return results;
   });

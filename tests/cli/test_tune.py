@@ -201,6 +201,6 @@ def test_explain_shows_the_code_of_the_variant_it_prints(cli, db, tmp_path):
 
 def test_explain_says_when_a_format_is_not_native(cli):
     command = ("explain", "256x256x256", "--dtype", "e4m3", "--device", "a100-sxm-80", "--nvrtc", "none")
-    assert cli.json(*command)["native"] is False
+    assert cli.json(*command)["native_types"] is False
     assert "slower fallback" in cli(*command).stdout
     assert "needs NVRTC" in cli(*command, "--ptx", status=1).stderr

@@ -104,6 +104,21 @@ def test_frontier_has_a_result_for_each_layout(db):
     assert gemmtune.probe()["name"].endswith("(emulated)")
 
 
+def test_frontier_compares_only_times_of_one_origin(cli, db):
+    options = {"dtype": "f32", "device": "a100-sxm-80", "db": db, **QUICK}
+    gemmtune.tune("8x8x8", **options)
+    stored = db / "a100-sxm-80.json"
+    stored.write_text(stored.read_text().replace('"predicted"', '"measured"'))
+    flags = [word for name, value in options.items() for word in (f"--{name}", value)]
+    for report in gemmtune.frontier("8x8x8", **options), cli.json("frontier", "8x8x8", *flags):
+        assert [(result["origin"], result["relative_time"], result["instruction"]) for result in report["results"]] == [
+            ("predicted", None, "fma"),
+            ("measured", 1, "fma"),
+            ("predicted", None, "fma"),
+            ("predicted", None, "fma"),
+        ]
+
+
 @pytest.mark.emulated
 def test_a_miss_may_be_made_an_error(db):
     gemmtune.configure(db=db, on_miss="require")

@@ -10,16 +10,10 @@
 #include "cli/problem_flags.hpp"
 #include "cli/settings_flags.hpp"
 #include "cli/variant_text.hpp"
-#include "model/json.hpp"
+#include "runtime/reports.hpp"
 
 namespace gemmtune::cli {
 namespace {
-
-Json estimate_json(const catalog::Estimate& estimate) {
-  return {{"time_us", estimate.time_us},  {"math_us", estimate.math_us},   {"l2_us", estimate.l2_us},
-          {"dram_us", estimate.dram_us},  {"fixed_us", estimate.fixed_us}, {"repack_us", estimate.repack_us},
-          {"busy_sms", estimate.busy_sms}};
-}
 
 Json step_json(const Explanation& explanation, size_t index) {
   const Step& step = explanation.recipe.steps[index];
@@ -47,9 +41,9 @@ Json explanation_json(const Explanation& explanation) {
             {"record", explanation.match ? as_json(explanation.match->record) : Json()},
             {"own_variant", as_json(explanation.own)},
             {"instruction", explanation.instruction},
-            {"native", explanation.native},
-            {"native_layout", is_native(explanation.problem.layout)},
-            {"estimate", estimate_json(explanation.estimate)},
+            {"native_types", explanation.native},
+            {"native", is_native(explanation.problem.layout)},
+            {"estimate", runtime::estimate_json(explanation.estimate)},
             {"workspace_bytes", explanation.recipe.workspace_bytes},
             {"steps", Json::array()},
             {"candidates", Json::array()}};
@@ -57,7 +51,7 @@ Json explanation_json(const Explanation& explanation) {
     json["steps"].push_back(step_json(explanation, index));
   }
   for (const auto& [variant, estimate] : explanation.ranking) {
-    json["candidates"].push_back({{"variant", as_json(variant)}, {"estimate", estimate_json(estimate)}});
+    json["candidates"].push_back({{"variant", as_json(variant)}, {"estimate", runtime::estimate_json(estimate)}});
   }
   return json;
 }

@@ -9,6 +9,7 @@
 #include "cli/tuning_run.hpp"
 #include "cli/variant_text.hpp"
 #include "cli/workload_flags.hpp"
+#include "runtime/reports.hpp"
 
 namespace gemmtune::cli {
 namespace {
@@ -86,7 +87,7 @@ class TuningCommand : public Command {
         object["errors"].push_back({{"problem", as_json(problem)}, {"error", outcome.error->what()}});
       }
       if (outcome.record) {
-        Json result = as_json(*outcome.record);
+        Json result = runtime::result_json(context.device(), *outcome.record);
         add_fields(result, outcome, run);
         object["results"].push_back(std::move(result));
         origins.insert(outcome.record->origin);
@@ -180,17 +181,12 @@ class Frontier : public TuningCommand {
   }
 
  private:
-  // Empty unless both times are known, and of one origin.
-  static std::optional<double> relative_time(const Record& record, const TuningRun& run) {
-    const std::optional<Record>& native = run.outcomes[static_cast<size_t>(Layout::nt)].record;
-    if (!native || native->origin != record.origin || native->best.time_us <= 0 || record.best.time_us <= 0) return {};
-    return record.best.time_us / native->best.time_us;
+  static const std::optional<Record>& native_record(const TuningRun& run) {
+    return run.outcomes[static_cast<size_t>(Layout::nt)].record;
   }
 
   void add_fields(Json& result, const Outcome& outcome, const TuningRun& run) const override {
-    const std::optional<double> relative = relative_time(*outcome.record, run);
-    result["native"] = is_native(outcome.item.problem.layout);
-    result["relative_time"] = relative ? Json(*relative) : Json();
+    runtime::add_frontier_fields(result, *outcome.record, native_record(run));
   }
 
   void print_table(const TuningRun& run) const override {
@@ -199,7 +195,7 @@ class Frontier : public TuningCommand {
     for (const auto& [item, record, error] : run.outcomes) {
       if (!record) continue;
       const Layout layout = item.problem.layout;
-      const std::optional<double> relative = relative_time(*record, run);
+      const std::optional<double> relative = runtime::relative_time(*record, native_record(run));
       table.add({layout_names(layout),
                  format("{}, {}{}", a_is_k_major(layout) ? 'K' : 'M', b_is_k_major(layout) ? 'K' : 'N',
                         is_native(layout) ? " (native)" : ""),

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# What tools/quickstart and tools/check share: installing what is missing, and building. Sourced from the root.
+# What the scripts of tools/ share: installing what is missing, and building. Sourced from the root.
 
 python=build/venv/bin/python
 
@@ -75,15 +75,15 @@ set_up() {
   link_package "$python"
 }
 
-# build CMAKE_OPTION...
+# build FOLDER TARGET CMAKE_OPTION...
 build() {
-  local options=("$@")
-  if [[ ! -f build/CMakeCache.txt ]]; then options+=(-G Ninja); fi
+  local folder=$1 target=$2 options=("${@:3}")
+  if [[ ! -f $folder/CMakeCache.txt ]]; then options+=(-G Ninja); fi
   if command -v ccache >/dev/null; then
     options+=(-DCMAKE_CXX_COMPILER_LAUNCHER=ccache)
     export CCACHE_BASEDIR=$PWD # Other checkouts, and pip's, then share the results.
   fi
-  step "Building"
-  cmake -S . -B build --log-level=WARNING -DGEMMTUNE_PYTHON="$PWD/$python" "${options[@]}" >/dev/null
-  cmake --build build --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}"
+  step "Building in ${folder#"$PWD"/}"
+  cmake -S . -B "$folder" --log-level=WARNING -DGEMMTUNE_PYTHON="$PWD/$python" "${options[@]}" >/dev/null
+  cmake --build "$folder" --target "$target" --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}"
 }

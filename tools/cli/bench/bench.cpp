@@ -171,7 +171,6 @@ class BenchCommand : public Command {
                    {{"device", as_json(device)},
                     {"origin", name(device.emulated ? Origin::emulated : Origin::measured)},
                     {"method", tune::timing_method(device)},
-                    {"dependent_launch", "allowed for both sides"},
                     {"shrink", shrink_ ? Json(*shrink_) : Json()}});
     Progress progress;
     std::vector<Problem> problems;

@@ -1,0 +1,395 @@
+/* gemmtune: D = activation(alpha * op(A) op(B) + beta * C + bias) with the fastest kernel for this problem and GPU.
+ *
+ * Plain C99; no CUDA header is needed. The driver, NVRTC and cuBLASLt are opened on first use.
+ *
+ * Errors.   A call that can fail returns a status, and gemmtune_last_error() says why. The library never exits,
+ *           aborts or prints unasked.
+ * Threads.  Every function may be called from any thread, on shared contexts and plans, except that a handle must not
+ *           be in use while it is destroyed.
+ * Structs.  Each begins with its size; start from its _INIT macro. Later releases only append fields, and zero in a new
+ *           field keeps the old behaviour. An input with a nonzero field that this release does not know is refused.
+ *           An output is filled only as far as its size.
+ * Faults.   A kernel that traps ends its CUDA context, and with it the process's use of the GPU. Only the worker
+ *           processes of `gemmtune tune` outlive that, so tune there when the process must not be put at risk.
+ */
+#ifndef GEMMTUNE_GEMMTUNE_H
+#define GEMMTUNE_GEMMTUNE_H
+
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define GEMMTUNE_API __attribute__((visibility("default")))
+
+/* ---- Numbers ---- */
+
+typedef int32_t gemmtune_status;
+enum {
+  GEMMTUNE_OK = 0,
+  GEMMTUNE_ERROR_INVALID_ARGUMENT = 1,
+  GEMMTUNE_ERROR_NOT_SUPPORTED = 2, /* well formed, but no kernel computes it */
+  GEMMTUNE_ERROR_NO_DRIVER = 3,     /* no usable libcuda.so.1, or no GPU */
+  GEMMTUNE_ERROR_NO_COMPILER = 4,   /* a kernel must be compiled, and there is no NVRTC */
+  GEMMTUNE_ERROR_COMPILE = 5,
+  GEMMTUNE_ERROR_DEVICE = 6, /* a driver call or a kernel failed */
+  GEMMTUNE_ERROR_OUT_OF_MEMORY = 7,
+  GEMMTUNE_ERROR_DATABASE = 8,
+  GEMMTUNE_ERROR_MISS = 9, /* no record, under GEMMTUNE_ON_MISS_REQUIRE */
+  GEMMTUNE_ERROR_CANCELLED = 10,
+  GEMMTUNE_ERROR_INTERNAL = 11
+};
+
+enum { GEMMTUNE_ORDER_ROW_MAJOR = 101, GEMMTUNE_ORDER_COL_MAJOR = 102 }; /* CBLAS's numbers */
+enum { GEMMTUNE_NO_TRANS = 111, GEMMTUNE_TRANS = 112, GEMMTUNE_CONJ_TRANS = 113 };
+
+/* Whether A and B are transposed, as in BLAS. Row-major NT and column-major TN are contiguous along K. */
+enum { GEMMTUNE_LAYOUT_NN = 0, GEMMTUNE_LAYOUT_NT = 1, GEMMTUNE_LAYOUT_TN = 2, GEMMTUNE_LAYOUT_TT = 3 };
+
+enum {
+  GEMMTUNE_TYPE_DEFAULT = 0,
+  GEMMTUNE_TYPE_F64 = 1,
+  GEMMTUNE_TYPE_F32 = 2,
+  GEMMTUNE_TYPE_F16 = 3,
+  GEMMTUNE_TYPE_BF16 = 4,
+  GEMMTUNE_TYPE_E4M3 = 5,
+  GEMMTUNE_TYPE_E5M2 = 6,
+  GEMMTUNE_TYPE_NVFP4 = 7, /* A and B only; see gemmtune_nvfp4_pack */
+  GEMMTUNE_TYPE_I8 = 8,
+  GEMMTUNE_TYPE_U8 = 9,
+  GEMMTUNE_TYPE_I32 = 10,
+  GEMMTUNE_TYPE_U32 = 11
+};
+
+/* The least precision that the caller accepts. The default is f64 for f64, i32 for integers, otherwise f32. */
+enum {
+  GEMMTUNE_COMPUTE_DEFAULT = 0,
+  GEMMTUNE_COMPUTE_F16 = 1,
+  GEMMTUNE_COMPUTE_F32 = 4,
+  GEMMTUNE_COMPUTE_F64 = 16,
+  GEMMTUNE_COMPUTE_U8 = 64,
+  GEMMTUNE_COMPUTE_U32 = 128,
+  GEMMTUNE_COMPUTE_I8 = 256,
+  GEMMTUNE_COMPUTE_I32 = 512,
+  GEMMTUNE_COMPUTE_BF16 = 1024,
+  GEMMTUNE_COMPUTE_TF32 = 4096,
+  GEMMTUNE_COMPUTE_TF32X3 = 8192
+};
+
+/* What one f32 scale of an 8-bit operand covers. A line is a row of op(A) or a column of op(B). */
+enum {
+  GEMMTUNE_SCALE_NONE = 0,
+  GEMMTUNE_SCALE_TENSOR = 1,
+  GEMMTUNE_SCALE_VECTOR = 2,        /* one line */
+  GEMMTUNE_SCALE_BLOCK_1X128 = 3,   /* 128 values along K of one line */
+  GEMMTUNE_SCALE_BLOCK_128X128 = 4, /* 128 values along K of 128 lines */
+  GEMMTUNE_SCALE_BLOCK_1X16 = 5     /* the e4m3 scales of nvfp4, which always has them: NONE means this too */
+};
+
+enum {
+  GEMMTUNE_BIAS_NONE = 0,
+  GEMMTUNE_BIAS_PER_ROW = 1,   /* m values */
+  GEMMTUNE_BIAS_PER_COLUMN = 2 /* n values, as in a linear layer */
+};
+
+enum {
+  GEMMTUNE_ACTIVATION_NONE = 0,
+  GEMMTUNE_ACTIVATION_RELU = 1,
+  GEMMTUNE_ACTIVATION_GELU = 2, /* with erf */
+  GEMMTUNE_ACTIVATION_GELU_TANH = 3,
+  GEMMTUNE_ACTIVATION_SILU = 4
+};
+
+/* What a call does when no record serves its problem. */
+enum {
+  GEMMTUNE_ON_MISS_DEFAULT = 0,
+  GEMMTUNE_ON_MISS_TUNE = 1,
+  GEMMTUNE_ON_MISS_PREDICT = 2, /* take the cost model's first pick */
+  GEMMTUNE_ON_MISS_REQUIRE = 3  /* fail with GEMMTUNE_ERROR_MISS */
+};
+
+enum {
+  GEMMTUNE_EFFORT_DEFAULT = 0,
+  GEMMTUNE_EFFORT_QUICK = 1,
+  GEMMTUNE_EFFORT_NORMAL = 2,
+  GEMMTUNE_EFFORT_EXHAUSTIVE = 3
+};
+
+enum { GEMMTUNE_SWITCH_DEFAULT = 0, GEMMTUNE_SWITCH_ON = 1, GEMMTUNE_SWITCH_OFF = 2 };
+
+/* ---- Library ---- */
+
+/* Such as "0.1.0". */
+GEMMTUNE_API const char* gemmtune_version(void);
+/* Why this thread's latest failing call failed. Valid until the thread's next failing call; never NULL. */
+GEMMTUNE_API const char* gemmtune_last_error(void);
+/* Such as "invalid_argument"; "unknown" for a number that is no status. */
+GEMMTUNE_API const char* gemmtune_status_name(gemmtune_status status);
+/* Frees text returned through a `char** json` argument. NULL is ignored. */
+GEMMTUNE_API void gemmtune_string_free(char* text);
+
+/* ---- Contexts ---- */
+
+/* Owns settings, the database and loaded kernels, for every GPU of the process. */
+typedef struct gemmtune_context gemmtune_context;
+
+/* Called on the tuning thread between steps. Return nonzero to stop with GEMMTUNE_ERROR_CANCELLED. */
+typedef int32_t (*gemmtune_progress_callback)(void* user_data, const char* stage, int64_t done, int64_t total);
+
+/* A field left zero takes the environment variable beside it, and failing that the default. Strings are copied. */
+typedef struct gemmtune_options {
+  uint64_t size;
+  const char* db;          /* GEMMTUNE_DB: the database folder; $XDG_CACHE_HOME/gemmtune */
+  const char* device;      /* a registry id: rank and compile for that card, and use no GPU */
+  const char* nvrtc;       /* GEMMTUNE_NVRTC: the library's path, or "none"; searched for */
+  const char* record;      /* GEMMTUNE_RECORD: append the problems of this context to this file */
+  const char* log;         /* GEMMTUNE_LOG: off, error, warn, info, debug or trace, to stderr; off */
+  int32_t on_miss;         /* GEMMTUNE_ON_MISS: tune */
+  int32_t effort;          /* GEMMTUNE_EFFORT: normal */
+  int64_t budget_ms;       /* GEMMTUNE_BUDGET_MS: the time for tuning one problem; set by the effort */
+  int64_t workspace_bytes; /* GEMMTUNE_WORKSPACE_BYTES: the most one call may need, negative for none; 256 MiB */
+  int32_t cublaslt;        /* GEMMTUNE_CUBLASLT: whether cuBLASLt may be a candidate; on */
+  int32_t ordinal;         /* the GPU, when no stream, pointer or current CUDA context names one */
+  gemmtune_progress_callback progress;
+  void* progress_data;
+} gemmtune_options;
+
+/* Counts since the context was created. */
+typedef struct gemmtune_stats {
+  uint64_t size;
+  int64_t compiled;   /* NVRTC runs */
+  int64_t timed;      /* candidates timed */
+  int64_t verified;   /* candidates that passed verification */
+  int64_t rejected;   /* candidates that did not */
+  int64_t hits;       /* calls served by a loaded plan or a stored record */
+  int64_t near_hits;  /* of those, look-ups served by the record of a nearby m */
+  int64_t misses;     /* look-ups that found no record */
+  int64_t unverified; /* variants first used under stream capture, where verifying is impossible */
+  int64_t launches;   /* GEMMs enqueued for the caller */
+  int64_t unsaved;    /* records that could not be written to the database */
+} gemmtune_stats;
+
+/* `options` may be NULL. Touches neither the GPU nor the compiler. */
+GEMMTUNE_API gemmtune_status gemmtune_context_create(const gemmtune_options* options, gemmtune_context** context);
+/* Flushes, then frees kernels and workspace: work and graphs that use them must be finished. NULL is ignored. */
+GEMMTUNE_API void gemmtune_context_destroy(gemmtune_context* context);
+/* Folds the records journalled so far into the database's sorted JSON files. */
+GEMMTUNE_API gemmtune_status gemmtune_context_flush(gemmtune_context* context);
+GEMMTUNE_API gemmtune_status gemmtune_context_stats(gemmtune_context* context, gemmtune_stats* stats);
+
+/* ---- GEMM ---- */
+
+/* D is m x n, op(A) is m x k and op(B) is k x n, all stored in `order`. Sizes and strides count elements. */
+typedef struct gemmtune_problem {
+  uint64_t size;
+  int32_t order;
+  int32_t layout;
+  int64_t m, n, k;
+  int32_t type_a;
+  int32_t type_b; /* default: type_a */
+  int32_t type_c; /* default: type_d */
+  int32_t type_d; /* default: type_a, but bf16 for fp8 and nvfp4, and i32 for integers */
+  int32_t compute;
+  int32_t fast_accumulation;  /* 1 lets fp8 sums stay in the tensor core's shorter accumulator */
+  double alpha;               /* 0: A and B are not read */
+  double beta;                /* 0: C is not read */
+  int64_t lda, ldb, ldc, ldd; /* 0: no padding; for ldc, the same as ldd */
+  int64_t batch;
+  int64_t stride_a, stride_b, stride_c, stride_d; /* between the batch's matrices; 0 repeats an input */
+  int32_t bias;
+  int32_t type_bias; /* default: type_d, but f32 for an 8-bit D */
+  int32_t activation;
+  int32_t scale_a, scale_b;
+  int32_t scale_d; /* none or tensor: multiplies the result before it is rounded to an 8-bit D */
+  /* Block scales: the steps between lines (or blocks of lines) and along K. Both 0: contiguous along K. */
+  int64_t scale_a_line_stride, scale_a_k_stride, scale_b_line_stride, scale_b_k_stride;
+  int64_t stride_bias, stride_scale_a, stride_scale_b; /* between the batch's vectors; 0 repeats one */
+  /* For calls that see no pointers: the bytes that each pointer will be a multiple of. 0 means 16. */
+  int32_t align_a, align_b, align_c, align_d;
+} gemmtune_problem;
+
+/* Device pointers. One that the problem does not read may be NULL. D may be C, and may overlap nothing else. */
+typedef struct gemmtune_operands {
+  uint64_t size;
+  const void* a;
+  const void* b;
+  const void* c; /* NULL: D is updated in place */
+  void* d;
+  const void* bias;
+  const void* scale_a; /* floats; for nvfp4, its e4m3 scales, aligned to 16 bytes */
+  const void* scale_b;
+  const float* scale_d;
+  void* workspace; /* NULL: the context's own. Aligned to 256 bytes, and not shared by concurrent calls */
+  int64_t workspace_bytes;
+  const float* tensor_scale_a; /* nvfp4 only: one factor of the whole of A. NULL means 1 */
+  const float* tensor_scale_b;
+} gemmtune_operands;
+
+/* Enqueues the GEMM on `stream`, a CUstream or cudaStream_t (NULL is the legacy default stream), and returns. The first
+ * call for a problem may block to load, compile or tune. Under stream capture it never tunes. */
+GEMMTUNE_API gemmtune_status gemmtune_gemm(gemmtune_context* context, const gemmtune_problem* problem,
+                                           const gemmtune_operands* operands, void* stream);
+
+/* cblas_sgemm and cblas_dgemm on device pointers. As in CBLAS, a leading dimension of 0 is an error. */
+GEMMTUNE_API gemmtune_status gemmtune_sgemm(gemmtune_context* context, int32_t order, int32_t trans_a, int32_t trans_b,
+                                            int64_t m, int64_t n, int64_t k, float alpha, const float* a, int64_t lda,
+                                            const float* b, int64_t ldb, float beta, float* c, int64_t ldc,
+                                            void* stream);
+GEMMTUNE_API gemmtune_status gemmtune_dgemm(gemmtune_context* context, int32_t order, int32_t trans_a, int32_t trans_b,
+                                            int64_t m, int64_t n, int64_t k, double alpha, const double* a, int64_t lda,
+                                            const double* b, int64_t ldb, double beta, double* c, int64_t ldc,
+                                            void* stream);
+
+/* ---- NVFP4 ---- */
+
+/* An nvfp4 operand is contiguous along K, and k is a multiple of 16. A byte holds two e2m1 values, the first in its low
+ * half, so strides, which count values, are even. Every 16 values of a line share an e4m3 scale. The scales lie as in
+ * cuBLASLt: in tiles of 128 lines by 64 values, padded with zeros. Their batch stride counts bytes. */
+
+/* The size of one matrix's scales. Its values take lines * k / 2 bytes. */
+GEMMTUNE_API gemmtune_status gemmtune_nvfp4_scales_bytes(int64_t lines, int64_t k, int64_t* bytes);
+/* Quantises `lines` (rows of op(A) or columns of op(B)) of f64, f32, f16 or bf16, from either storage order. Value j of
+ * line i is source[i * line_stride + j * k_stride], and must be finite. It becomes an e2m1 value times an e4m3 scale
+ * times *tensor_scale, which is `given_scale` or, if that is 0, the one that fits the largest magnitude.
+ * Every pointer is to host memory, and nothing is written on failure. Needs no GPU. */
+GEMMTUNE_API gemmtune_status gemmtune_nvfp4_pack(int32_t type, const void* source, int64_t lines, int64_t k,
+                                                 int64_t line_stride, int64_t k_stride, float given_scale, void* values,
+                                                 void* scales, float* tensor_scale);
+
+/* ---- Plans ---- */
+
+/* One problem with its kernel chosen and loaded, on the GPU of the current CUDA context. */
+typedef struct gemmtune_plan gemmtune_plan;
+
+/* Blocks to load, compile or tune. Destroy a plan before its context. */
+GEMMTUNE_API gemmtune_status gemmtune_plan_create(gemmtune_context* context, const gemmtune_problem* problem,
+                                                  gemmtune_plan** plan);
+/* The same with a kernel of your choosing, such as "ampere tile_m=64 stages=4"; parameters left out take their
+ * defaults. It is checked against the problem and compiled, but not verified, and no record is read or stored. */
+GEMMTUNE_API gemmtune_status gemmtune_plan_create_variant(gemmtune_context* context, const gemmtune_problem* problem,
+                                                          const char* variant, gemmtune_plan** plan);
+/* Checks the pointers against the plan's alignments and enqueues the GEMM. Never waits; safe under capture. */
+GEMMTUNE_API gemmtune_status gemmtune_plan_run(const gemmtune_plan* plan, const gemmtune_operands* operands,
+                                               void* stream);
+GEMMTUNE_API gemmtune_status gemmtune_plan_workspace_bytes(const gemmtune_plan* plan, int64_t* bytes);
+/* The record behind the plan, shaped like one of gemmtune_tune's results. */
+GEMMTUNE_API gemmtune_status gemmtune_plan_json(const gemmtune_plan* plan, char** json);
+/* NULL is ignored. Graphs that captured the plan stay valid until the context is destroyed. */
+GEMMTUNE_API void gemmtune_plan_destroy(gemmtune_plan* plan);
+
+/* ---- Tuning ---- */
+
+/* Finds and stores the fastest kernel, on scratch memory, unless the database already holds it. Blocks. `json`, if not
+ * NULL, receives {"results": [{"problem", "origin", "variant", "time_us", ...}], "compiled", "timed"}. */
+GEMMTUNE_API gemmtune_status gemmtune_tune(gemmtune_context* context, const gemmtune_problem* problem, char** json);
+/* The same for all four layouts, unpadded. Each result also has "native" and "relative_time" (to the native one). */
+GEMMTUNE_API gemmtune_status gemmtune_frontier(gemmtune_context* context, const gemmtune_problem* problem, char** json);
+/* The cost model's shortlist, best first, within `limit` compilations (0: as tuning would). Compiles nothing.
+ * {"problem", "candidates": [{"variant", "text", "instruction", "workspace_bytes", "estimate": {"time_us", ...}}]},
+ * where "text" is what gemmtune_plan_create_variant reads. */
+GEMMTUNE_API gemmtune_status gemmtune_candidates(gemmtune_context* context, const gemmtune_problem* problem,
+                                                 int32_t limit, char** json);
+
+/* ---- Devices ---- */
+
+/* Dense rates in TFLOP/s (TOP/s for int8); 0 where the card lacks the format or the rate is unknown. */
+typedef struct gemmtune_rates {
+  double f64, f64_tensor, f32, tf32, f16, f16_acc16, fp8, int8, fp4;
+} gemmtune_rates;
+
+/* The Device record. Strings belong to the library and last as long as it is loaded; lists are comma-separated. */
+typedef struct gemmtune_device {
+  uint64_t size;
+  const char* id;
+  const char* name;
+  const char* family;       /* ampere, ada, hopper, blackwell or unknown */
+  const char* kernel_class; /* "class" in JSON */
+  const char* arch;         /* such as sm_90a */
+  const char* memory_type;
+  const char* mma_family; /* mma_sync, wgmma or tcgen05 */
+  const char* native;     /* instruction kinds, such as wgmma.fp8 */
+  const char* usable_why;
+  const char* derived; /* fields that were computed, not reported or published */
+  const char* sources;
+  int32_t capability_major, capability_minor;
+  int32_t sms, cluster_max;
+  int32_t smem_per_sm_kb, smem_per_block_kb, tmem_per_sm_kb;
+  int32_t registers_per_sm, threads_per_sm;
+  int32_t emulated;
+  int64_t memory_bytes;
+  double l2_mb, bandwidth_gbps, clock_mhz;
+  double usable_fraction; /* the share of free memory that tuning may take */
+  double measured_bandwidth_gbps;
+  gemmtune_rates peaks, measured;
+} gemmtune_device;
+
+/* Asks the driver about a GPU, and fills in the rest from the registry. */
+GEMMTUNE_API gemmtune_status gemmtune_device_probe(int32_t ordinal, gemmtune_device* device);
+/* A card of the registry, such as "h100-sxm". Needs no GPU. */
+GEMMTUNE_API gemmtune_status gemmtune_device_lookup(const char* id, gemmtune_device* device);
+/* The registry's card `id` or, if `id` is NULL, the GPU `ordinal`. */
+GEMMTUNE_API gemmtune_status gemmtune_device_json(const char* id, int32_t ordinal, char** json);
+/* {"devices": [...], "sources": {...}}: the whole registry. */
+GEMMTUNE_API gemmtune_status gemmtune_registry_json(char** json);
+/* 1 if the card's tensor cores multiply this type under this compute type, otherwise 0. */
+GEMMTUNE_API int32_t gemmtune_device_is_native(const gemmtune_device* device, int32_t type, int32_t compute);
+/* The bytes of one element of a CUtensorMapDataType from 0 to 12, otherwise 0. */
+GEMMTUNE_API int32_t gemmtune_tensor_map_type_bytes(int32_t data_type);
+
+/* ---- Layouts ---- */
+
+/* 1 if A and B are both contiguous along K, otherwise 0. */
+GEMMTUNE_API int32_t gemmtune_layout_is_tensor_core_native(int32_t order, int32_t layout);
+/* The layout of the same call in the other order, with A and B swapped; -1 for an unknown layout. */
+GEMMTUNE_API int32_t gemmtune_layout_in_other_order(int32_t layout);
+/* "nn", "nt", "tn" or "tt"; NULL for an unknown layout. */
+GEMMTUNE_API const char* gemmtune_layout_name(int32_t layout);
+
+/* ---- Memory and streams, for programs with no CUDA binding of their own ---- */
+
+/* On the GPU of the current CUDA context, or failing that the options' ordinal. */
+GEMMTUNE_API gemmtune_status gemmtune_memory_alloc(gemmtune_context* context, int64_t bytes, void** pointer);
+GEMMTUNE_API gemmtune_status gemmtune_memory_free(gemmtune_context* context, void* pointer);
+/* Both copies follow the earlier work of `stream`, and block until they are done. */
+GEMMTUNE_API gemmtune_status gemmtune_memory_upload(gemmtune_context* context, void* device, const void* host,
+                                                    int64_t bytes, void* stream);
+GEMMTUNE_API gemmtune_status gemmtune_memory_download(gemmtune_context* context, void* host, const void* device,
+                                                      int64_t bytes, void* stream);
+/* Makes later work on `stream` follow the work now on `other`. Does not block. */
+GEMMTUNE_API gemmtune_status gemmtune_stream_wait(gemmtune_context* context, void* stream, void* other);
+GEMMTUNE_API gemmtune_status gemmtune_stream_synchronize(gemmtune_context* context, void* stream);
+GEMMTUNE_API gemmtune_status gemmtune_stream_is_capturing(gemmtune_context* context, void* stream, int32_t* capturing);
+/* The GPU that holds this memory, or -1 if none can address it. */
+GEMMTUNE_API gemmtune_status gemmtune_memory_ordinal(gemmtune_context* context, const void* pointer, int32_t* ordinal);
+/* Makes a GPU current on this thread until the matching pop: through the current CUDA context if that is on the GPU,
+ * otherwise through its primary one. */
+GEMMTUNE_API gemmtune_status gemmtune_gpu_push(gemmtune_context* context, int32_t ordinal);
+GEMMTUNE_API gemmtune_status gemmtune_gpu_pop(gemmtune_context* context);
+/* Makes an event that is done when the work now on `stream` is. None of the three blocks. */
+GEMMTUNE_API gemmtune_status gemmtune_event_record(gemmtune_context* context, void* stream, void** event);
+GEMMTUNE_API gemmtune_status gemmtune_event_query(gemmtune_context* context, void* event, int32_t* done);
+GEMMTUNE_API gemmtune_status gemmtune_event_destroy(gemmtune_context* context, void* event);
+
+/* ---- Initialisers ---- */
+
+/* clang-format off */
+#ifdef __cplusplus
+#define GEMMTUNE_SIZED_(type) [] { type value{}; value.size = sizeof value; return value; }()
+#define GEMMTUNE_PROBLEM_INIT \
+  [] { gemmtune_problem value{}; value.size = sizeof value; value.alpha = 1; value.batch = 1; return value; }()
+#else
+#define GEMMTUNE_SIZED_(type) {.size = sizeof(type)}
+#define GEMMTUNE_PROBLEM_INIT {.size = sizeof(gemmtune_problem), .alpha = 1, .batch = 1}
+#endif
+/* clang-format on */
+#define GEMMTUNE_OPERANDS_INIT GEMMTUNE_SIZED_(gemmtune_operands)
+#define GEMMTUNE_OPTIONS_INIT GEMMTUNE_SIZED_(gemmtune_options)
+#define GEMMTUNE_STATS_INIT GEMMTUNE_SIZED_(gemmtune_stats)
+#define GEMMTUNE_DEVICE_INIT GEMMTUNE_SIZED_(gemmtune_device)
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
