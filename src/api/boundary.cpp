@@ -4,16 +4,23 @@
 #include <cstdlib>
 #include <new>
 
+#include "base/process.hpp"
+
 namespace gemmtune::api {
 namespace {
 
-thread_local std::string last_error;
+thread_local const char* last_error = "";
+
+struct ErrorText {
+  std::string text;
+  ~ErrorText() { last_error = ""; }
+};
 
 gemmtune_status remember(gemmtune_status status, const char* message) noexcept {
   try {
-    last_error = message;
-  } catch (const std::bad_alloc&) {
-    last_error.clear();
+    last_error = (per_thread<ErrorText>().text = message).c_str();
+  } catch (const std::exception&) {
+    last_error = "the host is out of memory";
   }
   return status;
 }
@@ -64,7 +71,7 @@ char* owned_text(const std::string& text) {
 
 const char* gemmtune_version(void) { return GEMMTUNE_VERSION; }
 
-const char* gemmtune_last_error(void) { return gemmtune::api::last_error.c_str(); }
+const char* gemmtune_last_error(void) { return gemmtune::api::last_error; }
 
 const char* gemmtune_status_name(gemmtune_status status) {
   constexpr std::array names{"ok",     "invalid_argument", "not_supported", "no_driver", "no_compiler", "compile",

@@ -1,6 +1,8 @@
 // What every C entry point shares: exceptions become statuses, and structs of any release become this release's.
 #pragma once
 
+#include <cxxabi.h>
+
 #include <algorithm>
 #include <cstddef>
 #include <cstring>
@@ -26,10 +28,12 @@ namespace gemmtune::api {
 gemmtune_status status_of_current_exception() noexcept;
 
 template <class Body>
-gemmtune_status guarded(const Body& body) noexcept {
+gemmtune_status guarded(const Body& body) {
   try {
     body();
     return GEMMTUNE_OK;
+  } catch (const abi::__forced_unwind&) {
+    throw;  // a callback has ended its thread, as Python ends a daemon's at exit; stopping that would abort
   } catch (...) {
     return status_of_current_exception();
   }

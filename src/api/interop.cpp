@@ -27,6 +27,22 @@ size_t byte_count(int64_t bytes) {
   return bytes;
 }
 
+bool is_capturing(CUstream stream) {
+  CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+  driver().stream_is_capturing(stream, &status);
+  return status != CU_STREAM_CAPTURE_STATUS_NONE;
+}
+
+// Runs `enqueue` and waits for the stream. The driver would refuse that under capture too, but spoil the graph.
+template <class Enqueue>
+gemmtune_status and_wait(gemmtune_context* context, void* stream, const void* pointer, const Enqueue& enqueue) {
+  return on_gpu(context, stream, pointer, [&](CUstream handle) {
+    if (is_capturing(handle)) invalid("stream is capturing a graph, but this call must wait for it");
+    enqueue(handle);
+    driver().stream_synchronize(handle);
+  });
+}
+
 // Whether there is anything to copy.
 bool check_copy(const void* device, const void* host, int64_t bytes) {
   if (byte_count(bytes) == 0) return false;
@@ -54,17 +70,15 @@ gemmtune_status gemmtune_memory_free(gemmtune_context* context, void* pointer) {
 
 gemmtune_status gemmtune_memory_upload(gemmtune_context* context, void* device, const void* host, int64_t bytes,
                                        void* stream) {
-  return on_gpu(context, stream, device, [&](CUstream handle) {
+  return and_wait(context, stream, device, [&](CUstream handle) {
     if (check_copy(device, host, bytes)) driver().memcpy_htod_async(address(device), host, bytes, handle);
-    driver().stream_synchronize(handle);
   });
 }
 
 gemmtune_status gemmtune_memory_download(gemmtune_context* context, void* host, const void* device, int64_t bytes,
                                          void* stream) {
-  return on_gpu(context, stream, device, [&](CUstream handle) {
+  return and_wait(context, stream, device, [&](CUstream handle) {
     if (check_copy(device, host, bytes)) driver().memcpy_dtoh_async(host, address(device), bytes, handle);
-    driver().stream_synchronize(handle);
   });
 }
 
@@ -107,15 +121,12 @@ gemmtune_status gemmtune_stream_wait(gemmtune_context* context, void* stream, vo
 }
 
 gemmtune_status gemmtune_stream_synchronize(gemmtune_context* context, void* stream) {
-  return on_gpu(context, stream, nullptr, [](CUstream handle) { driver().stream_synchronize(handle); });
+  return and_wait(context, stream, nullptr, [](CUstream) {});
 }
 
 gemmtune_status gemmtune_stream_is_capturing(gemmtune_context* context, void* stream, int32_t* capturing) {
-  return on_gpu(context, stream, nullptr, [&](CUstream handle) {
-    CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
-    driver().stream_is_capturing(handle, &status);
-    required("capturing", capturing) = status != CU_STREAM_CAPTURE_STATUS_NONE;
-  });
+  return on_gpu(context, stream, nullptr,
+                [&](CUstream handle) { required("capturing", capturing) = is_capturing(handle); });
 }
 
 gemmtune_status gemmtune_event_record(gemmtune_context* context, void* stream, void** event) {

@@ -61,8 +61,14 @@ std::vector<std::string> library_paths(const Device& device) {
   const char* named = std::getenv("GEMMTUNE_CUBLASLT_LIBRARY");
   if (named != nullptr && *named != '\0') return {named};
   if (device.emulated) return {};
-  std::vector<std::string> paths = cuda_library_paths("libcublasLt.so.13");
-  for (std::string& path : cuda_library_paths("libcublasLt.so.12")) paths.push_back(std::move(path));
+  std::vector<std::string> paths;
+  for (int major = std::min(driver().cuda_version / 1000, 13); major >= 12; --major) {
+    const std::string name = format("libcublasLt.so.{}", major);
+    // A second copy beside the program's own would cost hundreds of megabytes.
+    const bool loaded = dlopen(name.c_str(), RTLD_NOW | RTLD_NOLOAD) != nullptr;
+    const std::vector<std::string> found = cuda_library_paths(name);
+    paths.insert(loaded ? paths.begin() : paths.end(), found.begin(), found.end());
+  }
   return paths;
 }
 
@@ -127,7 +133,7 @@ struct CublasLt::State {
       size_t written = 0;
       const lt::Status status =
           functions.cublasLtMatmulAlgoConfigGetAttribute(&algorithm, attribute, &value, sizeof value, &written);
-      return status == lt::Status::success ? static_cast<int>(value) : 0;
+      return accepted("cublasLtMatmulAlgoConfigGetAttribute", status) ? static_cast<int>(value) : 0;
     };
     const bool rounds =
         (read(lt::AlgorithmAttribute::reduction) & (lt::reduction_in_place | lt::reduction_in_output_type)) != 0;

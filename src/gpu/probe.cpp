@@ -30,6 +30,15 @@ int current_ordinal() {
   return ordinal;
 }
 
+bool has_memory_pools() {
+  const Driver& calls = driver();
+  CUdevice current = 0;
+  calls.ctx_get_device(&current);
+  int supported = 0;
+  calls.device_get_attribute(&supported, CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED, current);
+  return supported != 0 && calls.mem_alloc_async.function != nullptr && calls.mem_free_async.function != nullptr;
+}
+
 std::optional<int> ordinal_of(CUdeviceptr pointer) {
   int ordinal = -1;
   const CUresult result =

@@ -16,6 +16,9 @@ CUdevice device_handle(int ordinal);
 // The GPU of the current CUDA context.
 int current_ordinal();
 
+// Whether the GPU of the current CUDA context has stream-ordered allocation, which virtual GPUs may lack.
+bool has_memory_pools();
+
 // The GPU that holds this memory, if one can address it.
 std::optional<int> ordinal_of(CUdeviceptr pointer);
 

@@ -57,11 +57,8 @@ CUcontext primary_context(int ordinal) {
   static auto* const retained = new std::map<int, CUcontext>;
   const std::lock_guard lock(mutex);
   CUcontext& context = (*retained)[ordinal];
-  // A reset by the application destroys the context, which then has no id.
-  unsigned long long id = 0;
-  if (context == nullptr || calls.ctx_get_id.attempt(context, &id) != CUDA_SUCCESS) {
-    calls.primary_ctx_retain(&context, device_handle(ordinal));
-  }
+  // A reset by the application destroys the context.
+  if (context == nullptr || !context_id(context)) calls.primary_ctx_retain(&context, device_handle(ordinal));
   return context;
 }
 

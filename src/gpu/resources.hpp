@@ -61,6 +61,13 @@ Graph capture(CUstream stream, const std::function<void()>& enqueue);
 // Returns once `stream` is idle. Past the limit it abandons all resources and throws a fatal DriverError.
 void wait(CUstream stream, double limit_seconds);
 
+// Of the current context if `context` is null. Nothing if there is none, or it has been destroyed or reset. Unlike a
+// handle, an id is never used twice.
+inline std::optional<unsigned long long> context_id(CUcontext context) {
+  unsigned long long id = 0;
+  return driver().ctx_get_id.attempt(context, &id) == CUDA_SUCCESS ? std::optional(id) : std::nullopt;
+}
+
 // The primary context of a GPU. It is retained once and kept, since memory handed out may outlive any owner here.
 CUcontext primary_context(int ordinal);
 

@@ -2,8 +2,8 @@
 
 #include <array>
 #include <bit>
-#include <memory>
 
+#include "base/process.hpp"
 #include "gpu/driver.hpp"
 
 namespace gemmtune::gpu {
@@ -37,13 +37,20 @@ struct Set {
 using Cache = std::array<Set, 1 << set_bits>;
 
 Set& set_of(const TensorMap& map) {
-  thread_local const std::unique_ptr<Cache> cache = std::make_unique<Cache>();
   const uint64_t mixed = (map.address >> 4) + map.extents[0] * 31 + map.extents[1] * 1021 + map.box[1];
-  return (*cache)[mixed * 0x9e3779b97f4a7c15 >> (64 - set_bits)];
+  return per_thread<Cache>()[mixed * 0x9e3779b97f4a7c15 >> (64 - set_bits)];
 }
 
 // Both enumerations count doublings, from the least size that is not none.
 int doublings(int bytes, int least) { return bytes == 0 ? 0 : 1 + std::countr_zero(unsigned(bytes / least)); }
+
+// A known issue in the release notes of NVIDIA's driver 595: for a tensor under 128 KiB that is not dense, it sets bit
+// 85, and Blackwell then reads past the allocation now and then. Hopper ignores the bit, and later layouts are unknown.
+void correct_small_tensor(const TensorMap& map, CUtensorMap& encoded) {
+  const uint64_t span_bytes = map.extents[0] * bytes(map.type) + (map.extents[1] - 1) * map.stride_bytes[0] +
+                              (map.extents[2] - 1) * map.stride_bytes[1];
+  if (span_bytes < 128 << 10 && driver().cuda_version < 14000) encoded.opaque[1] &= ~(uint64_t{1} << (85 - 64));
+}
 
 }  // namespace
 
@@ -63,6 +70,7 @@ CUresult encode(const TensorMap& map, CUtensorMap& encoded) {
       static_cast<CUtensorMapSwizzle>(map.wide_atoms ? swizzle_128_atom_32 : doublings(map.swizzle_bytes, 32)),
       static_cast<CUtensorMapL2promotion>(doublings(map.l2_promotion_bytes, 64)), CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
   if (result != CUDA_SUCCESS) return result;
+  correct_small_tensor(map, encoded);
   set.encoded[set.older] = encoded;
   set.maps[set.older] = map;
   set.older = 1 - set.older;

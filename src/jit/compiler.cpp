@@ -5,10 +5,13 @@
 #include <algorithm>
 #include <chrono>
 #include <condition_variable>
+#include <exception>
+#include <system_error>
 #include <thread>
 
 #include "base/error.hpp"
 #include "base/log.hpp"
+#include "base/process.hpp"
 #include "jit/nvrtc.hpp"
 
 namespace gemmtune::jit {
@@ -19,20 +22,27 @@ int usable_cores() {
   return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
 }
 
-// Runs `work`, which must not throw, on 0..count-1 in order of starting. `proceed` runs on the calling thread, after
-// each job and ten times a second.
+// Runs `work` on 0..count-1 in order of starting, and passes on the first exception. `proceed` runs on the calling
+// thread, after each job and ten times a second.
 void run_on_all_cores(int count, const std::function<void(int)>& work, const std::function<bool(int done)>& proceed) {
   // Each compilation takes about 100 MB.
   constexpr int max_threads = 64;
   std::mutex mutex;
   std::condition_variable finished;
   int next = 0, done = 0;
+  std::exception_ptr failure;
   const auto worker = [&](const std::stop_token& stop) {
-    for (std::unique_lock lock(mutex); next < count && !stop.stop_requested();) {
+    for (std::unique_lock lock(mutex); next < count && !failure && !stop.stop_requested();) {
       const int job = next++;
       lock.unlock();
-      work(job);
+      std::exception_ptr thrown;
+      try {
+        work(job);
+      } catch (...) {
+        thrown = std::current_exception();
+      }
       lock.lock();
+      if (!failure) failure = std::move(thrown);
       ++done;
       finished.notify_one();
     }
@@ -44,10 +54,15 @@ void run_on_all_cores(int count, const std::function<void(int)>& work, const std
       for (std::jthread& thread : threads) thread.request_stop();
     }
   } const stop_all{threads};
-  for (int left = std::min({count, usable_cores(), max_threads}); left > 0; --left) threads.emplace_back(worker);
+  try {
+    for (int left = std::min({count, usable_cores(), max_threads}); left > 0; --left) threads.emplace_back(worker);
+  } catch (const std::system_error& error) {
+    if (threads.empty()) fail(GEMMTUNE_ERROR_OUT_OF_MEMORY, "no thread can be started to compile: {}", error.what());
+  }
   for (int seen = 0; proceed(seen) && seen < count;) {
     std::unique_lock lock(mutex);
     finished.wait_for(lock, std::chrono::milliseconds(100), [&] { return done != seen; });
+    if (failure) std::rethrow_exception(failure);
     seen = done;
   }
 }
@@ -63,7 +78,8 @@ bool Compiler::available() {
   try {
     nvrtc();
     return true;
-  } catch (const Error&) {
+  } catch (const Error& error) {
+    if (error.status() != GEMMTUNE_ERROR_NO_COMPILER) throw;
     return false;
   }
 }
@@ -80,9 +96,7 @@ BinaryPointer Compiler::find(const std::string& hash) {
       log::warn("{}", error.what());
     }
   }
-  const std::lock_guard lock(unsaved_mutex_);
-  const auto found = unsaved_.find(hash);
-  return found == unsaved_.end() ? nullptr : found->second;
+  return unsaved(hash);
 }
 
 BinaryPointer Compiler::cached(const std::string& key) {
@@ -94,8 +108,12 @@ BinaryPointer Compiler::cached(const std::string& key) {
       log::warn("{}", error.what());
     }
   }
+  return unsaved(key);
+}
+
+BinaryPointer Compiler::unsaved(const std::string& key_or_hash) {
   const std::lock_guard lock(unsaved_mutex_);
-  const auto found = unsaved_.find(key);
+  const auto found = unsaved_.find(key_or_hash);
   return found == unsaved_.end() ? nullptr : found->second;
 }
 
@@ -116,7 +134,7 @@ void Compiler::store(const std::string& key, const BinaryPointer& binary) {
 std::vector<Compiled> Compiler::compile(const std::vector<Source>& sources, const CompileProgress& progress) {
   if (sources.empty()) return {};
   const Nvrtc& compiler = nvrtc();
-  const Compiling compiling;
+  const Busy busy;
   const std::lock_guard lock(compiling_);
 
   struct Job {
@@ -136,16 +154,12 @@ std::vector<Compiled> Compiler::compile(const std::vector<Source>& sources, cons
   }
   const auto work = [&](int index) {
     const Job& job = jobs[index];
-    try {
-      // Another process may have compiled it while this job waited.
-      job.result->binary = cached(*job.key);
-      if (job.result->binary) return;
-      ++compiled_;
-      *job.result = compiler.compile(*job.source);
-      if (job.result->binary) store(*job.key, job.result->binary);
-    } catch (const std::exception& error) {
-      *job.result = {.error = error.what()};
-    }
+    // Another process may have compiled it while this job waited.
+    job.result->binary = cached(*job.key);
+    if (job.result->binary) return;
+    ++compiled_;
+    *job.result = compiler.compile(*job.source);
+    if (job.result->binary) store(*job.key, job.result->binary);
   };
   const int total = static_cast<int>(jobs.size());
   if (total > 0) run_on_all_cores(total, work, [&](int done) { return !progress || progress(done, total); });

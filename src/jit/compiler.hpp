@@ -50,6 +50,7 @@ class Compiler {
  private:
   const Nvrtc& nvrtc();
   BinaryPointer cached(const std::string& key);
+  BinaryPointer unsaved(const std::string& key_or_hash);
   void store(const std::string& key, const BinaryPointer& binary);
 
   const std::string nvrtc_path_;

@@ -2,7 +2,6 @@
 
 #include <dlfcn.h>
 #include <nvrtc.h>
-#include <pthread.h>
 
 #include <algorithm>
 #include <cstring>
@@ -11,12 +10,10 @@
 #include "base/hash.hpp"
 #include "base/libraries.hpp"
 #include "base/log.hpp"
+#include "base/process.hpp"
 
 namespace gemmtune::jit {
 namespace {
-
-std::atomic<int> compilations = 0;
-std::atomic<bool> forked_while_compiling = false;
 
 template <class Function>
 Function* symbol(void* library, const char* name) {
@@ -94,7 +91,7 @@ Nvrtc::Nvrtc(void* library) : calls_(std::make_shared<Calls>(Calls{library})) {
 
 const Nvrtc& Nvrtc::open(const std::string& path) {
   if (path == "none") fail(GEMMTUNE_ERROR_NO_COMPILER, "a kernel must be compiled, but nvrtc (GEMMTUNE_NVRTC) is none");
-  const Compiling compiling;
+  const Busy busy;
   static std::mutex mutex;
   static auto* const opened = new std::map<std::string, Nvrtc>;
   const std::lock_guard lock(mutex);
@@ -179,16 +176,5 @@ Compiled Nvrtc::compile(const Source& source) const {
   return {.binary = make_binary(output(calls_->nvrtcGetCUBINSize, calls_->nvrtcGetCUBIN),
                                 output(calls_->nvrtcGetPTXSize, calls_->nvrtcGetPTX).c_str(), std::move(report))};
 }
-
-Compiling::Compiling() {
-  static const int watching_forks = pthread_atfork(nullptr, nullptr, [] { forked_while_compiling = compilations > 0; });
-  static_cast<void>(watching_forks);
-  if (forked_while_compiling) {
-    fail(GEMMTUNE_ERROR_NO_COMPILER, "this process was forked during a compilation, so it cannot use NVRTC: spawn it");
-  }
-  ++compilations;
-}
-
-Compiling::~Compiling() { --compilations; }
 
 }  // namespace gemmtune::jit

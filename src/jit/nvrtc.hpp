@@ -35,12 +35,4 @@ class Nvrtc {
   std::string version_;
 };
 
-// Spans any use of NVRTC. A child forked meanwhile would hang in its locks, so there the constructor throws.
-class Compiling {
- public:
-  Compiling();
-  Compiling(const Compiling&) = delete;
-  ~Compiling();
-};
-
 }  // namespace gemmtune::jit

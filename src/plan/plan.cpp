@@ -18,6 +18,7 @@ struct Loader::Kernel {
 namespace {
 
 constexpr int portable_cluster = 8;
+constexpr int first_driver_to_capture_dependent_launch = 12030;
 
 struct Launch {
   std::shared_ptr<Loader::Kernel> kernel;
@@ -51,8 +52,9 @@ CUresult enqueue(const Launch& launch, const Call& call, CUstream stream) {
 // Asking which context is current would cost every call. Instead a launch that finds the wrong one is repeated.
 [[gnu::cold]] void recover(CUresult result, CUcontext context, const Launch& launch, const Call& call,
                            CUstream stream) {
-  if (result == CUDA_ERROR_INVALID_CONTEXT || result == CUDA_ERROR_INVALID_HANDLE ||
-      result == CUDA_ERROR_CONTEXT_IS_DESTROYED) {
+  CUcontext current = nullptr;
+  gpu::driver().ctx_get_current(&current);
+  if (current != context) {
     const gpu::ContextScope scope(context);
     result = enqueue(launch, call, stream);
   }
@@ -65,7 +67,7 @@ gpu::Module load_module(const jit::Binary& binary) {
   try {
     return gpu::Module::make(load, binary.cubin.data());
   } catch (const gpu::DriverError& refusal) {
-    if (refusal.fatal() || refusal.result() == CUDA_ERROR_OUT_OF_MEMORY) throw;
+    if (!refusal.refuses_kernel()) throw;
   }
   return gpu::Module::make(load, binary.ptx.c_str());
 }
@@ -108,7 +110,8 @@ void configure(Launch& launch, const Step& step, bool dependent_launch) {
 Loader::Loader(CUcontext context, Device device, bool dependent_launch)
     : context_(context),
       device_(std::move(device)),
-      dependent_launch_(dependent_launch && device_.has("dependent_launch")) {}
+      dependent_launch_(dependent_launch && device_.has("dependent_launch") &&
+                        gpu::driver().cuda_version >= first_driver_to_capture_dependent_launch) {}
 
 std::shared_ptr<Loader::Kernel> Loader::kernel(const jit::Binary& binary, const Step& step) {
   const gpu::Driver& driver = gpu::driver();

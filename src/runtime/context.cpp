@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/log.hpp"
+#include "base/process.hpp"
 #include "gpu/probe.hpp"
 #include "runtime/context_state.hpp"
 #include "runtime/prediction.hpp"
@@ -19,21 +20,18 @@ void require_elements(const Problem& problem) {
   }
 }
 
-// The application may have destroyed or reset the CUDA context, and all that was in it.
-void release(unsigned long long id, std::unique_ptr<Engine>& engine) {
-  const CUcontext context = engine->loader().context();
-  unsigned long long current_id = 0;
+void release(std::unique_ptr<Engine>& engine) noexcept {
   try {
-    if (!gpu::resources_abandoned() && gpu::driver().ctx_get_id.attempt(context, &current_id) == CUDA_SUCCESS &&
-        current_id == id) {
-      const gpu::ContextScope scope(context);
+    if (!gpu::resources_abandoned() && engine->is_alive()) {
+      const gpu::ContextScope scope(engine->loader().context());
       const gpu::RelaxedCapture relaxed;
       engine.reset();
     }
-  } catch (const Error& error) {
-    log::warn("kernels and workspace are not freed: {}", error.what());
+  } catch (const std::exception& error) {
+    if (log::enabled(log::Level::warn)) log::write(log::Level::warn, error.what());
   }
-  static_cast<void>(engine.release());
+  const gpu::Abandoning abandoning;
+  engine.reset();
 }
 
 }  // namespace
@@ -58,14 +56,18 @@ Records& Context::State::records_of_gpu(int ordinal) {
 Engine& Context::State::engine(CUcontext context) {
   unsigned long long id = 0;
   gpu::driver().ctx_get_id(context, &id);
+  const Busy busy;
   const std::lock_guard lock(mutex);
   if (const auto found = engines.find(id); found != engines.end()) return *found->second;
   const gpu::ContextScope scope(context);
-  auto made = std::make_unique<Engine>(services, records_of_gpu(gpu::current_ordinal()), context);
+  auto made = std::make_unique<Engine>(services, records_of_gpu(gpu::current_ordinal()), context, id);
   return *(engines[id] = std::move(made));
 }
 
-Context::Context(Settings settings) : state_(std::make_unique<State>(std::move(settings))) {}
+Context::Context(Settings settings) {
+  const Busy busy;
+  state_ = std::make_unique<State>(std::move(settings));
+}
 
 Context::~Context() {
   // In a forked child, the counts are the parent's to write, and its threads may have left locks held.
@@ -76,9 +78,9 @@ Context::~Context() {
   try {
     flush();
   } catch (const std::exception& error) {
-    log::error("{}", error.what());
+    if (log::enabled(log::Level::error)) log::write(log::Level::error, error.what());
   }
-  for (auto& [id, engine] : state_->engines) release(id, engine);
+  for (auto& [id, engine] : state_->engines) release(engine);
 }
 
 const Settings& Context::settings() const { return state_->services.settings; }
@@ -94,6 +96,7 @@ void Context::require_gpu() const {
 Engine& Context::engine() { return state_->engine(cuda_context(nullptr, 0)); }
 
 Records& Context::records() {
+  const Busy busy;
   if (state_->named_device != nullptr) return state_->records(*state_->named_device);
   CUcontext current = nullptr;
   gpu::driver().ctx_get_current(&current);
@@ -127,6 +130,8 @@ Problem Context::keyed(Problem problem) const {
 }
 
 Record Context::tune(const Problem& given, const TuneOptions& options) {
+  const Busy busy;
+  state_->services.forbid_reentry();
   const Problem problem = keyed(given);
   require_elements(problem);
   if (state_->named_device == nullptr) return engine().tune(problem, options);
@@ -146,6 +151,7 @@ Record Context::tune(const Problem& given, const TuneOptions& options) {
 }
 
 bool Context::is_tuned(const Problem& problem) {
+  const Busy busy;
   const std::optional<Record> record = records().find(keyed(problem));
   if (!record) return false;
   return state_->named_device != nullptr ? is_prepared(state_->services, device(), *record)
@@ -164,6 +170,7 @@ std::vector<Record> Context::frontier(const Problem& problem, const TuneOptions&
 }
 
 std::optional<Match> Context::look_up(const Problem& problem) {
+  const Busy busy;
   require_elements(problem);
   return records().match(keyed(problem), {});
 }
@@ -196,6 +203,7 @@ gemmtune_stats Context::stats() const {
 }
 
 void Context::flush() {
+  const Busy busy;
   std::vector<Records*> opened;
   {
     const std::lock_guard lock(state_->mutex);

@@ -5,6 +5,7 @@
 #include <cstring>
 #include <optional>
 
+#include "base/process.hpp"
 #include "runtime/context_state.hpp"
 
 namespace gemmtune::runtime {
@@ -36,11 +37,6 @@ struct Memory {
   std::array<SeenStream, 16> streams;
   std::array<ProblemSet, 1 << problem_set_bits> problems;
 };
-
-Memory& thread_memory() {
-  thread_local const std::unique_ptr<Memory> memory = std::make_unique<Memory>();
-  return *memory;
-}
 
 // Programs change alpha and beta from call to call. Only whether they are 0 matters, unless they must be integers.
 bool same_request(const SeenProblem& seen, const gemmtune_problem& given) {
@@ -81,14 +77,9 @@ class Destination {
       : stream_(stream) {
     const gpu::Driver& driver = gpu::driver();
     CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
-    CUresult result = driver.stream_is_capturing.attempt(stream, &status);
-    if (result == CUDA_ERROR_INVALID_CONTEXT) {
-      scope_.emplace(choose_context());
-      result = driver.stream_is_capturing.attempt(stream, &status);
-    }
-    if (result != CUDA_SUCCESS) gpu::throw_driver_error(driver.stream_is_capturing.name, result);
+    ask(driver.stream_is_capturing, &status, choose_context);
     capturing_ = status != CU_STREAM_CAPTURE_STATUS_NONE;
-    // The driver does not promise a capturing stream's id.
+    // Asking for a capturing stream's id would spoil the graph.
     if (capturing_) {
       seen_.engine = &state.engine(choose_context());
       // A launch in the wrong context, which is otherwise just repeated, would spoil the graph.
@@ -96,7 +87,7 @@ class Destination {
       return;
     }
     unsigned long long id = 0;
-    driver.stream_get_id(stream, &id);
+    ask(driver.stream_get_id, &id, choose_context);
     const uint64_t epoch = state.services.epoch.load(std::memory_order_relaxed);
     remembered_ = &memory.streams[id % memory.streams.size()];
     if (remembered_->epoch != epoch || remembered_->id != id)
@@ -119,6 +110,14 @@ class Destination {
   }
 
  private:
+  // The driver does not say how these questions fail with no context, so any failure earns a second try with one.
+  template <class Question, class Answer, class ChooseContext>
+  void ask(const Question& question, Answer* answer, const ChooseContext& choose_context) {
+    if (question.attempt(stream_, answer) == CUDA_SUCCESS) return;
+    if (!scope_) scope_.emplace(choose_context());
+    question(stream_, answer);
+  }
+
   CUstream stream_;
   std::optional<gpu::ContextScope> scope_;
   bool capturing_ = false;
@@ -147,7 +146,7 @@ void check_alignments(const Request& request, const Call& call) {
 
 void Context::gemm(const gemmtune_problem& given, const gemmtune_operands& operands, CUstream stream) {
   State& state = *state_;
-  Memory& memory = thread_memory();
+  Memory& memory = per_thread<Memory>();
   SeenProblem& seen = recall(memory, given);
   if (seen.request.empty()) return;
   Call call = bind(seen.request, operands);
@@ -191,18 +190,30 @@ void Context::run(const Prepared& prepared, const Request& request, const gemmtu
   if (!fits(plan, operands)) {
     invalid("workspace_bytes is {}, but the plan needs {}", operands.workspace_bytes, plan.workspace_bytes);
   }
-  if (state.recorder.enabled()) state.recorder.count(keyed(request.problem));
-  if (plan.workspace_bytes == 0 || call.workspace != 0) {
-    const gpu::ContextIfNeeded scope(prepared.engine->loader().context());
-    plan.launch(call, stream);
-  } else {
-    Destination destination(state, thread_memory(), stream, [&] { return cuda_context(stream, call.d.address); });
-    if (&destination.engine() != prepared.engine) {
+  const bool lends_workspace = plan.workspace_bytes > 0 && call.workspace == 0;
+  // False, having launched nothing, if the call would go to another CUDA context.
+  const auto launch = [&] {
+    if (!lends_workspace) {
+      if (!prepared.engine->is_current()) return false;
+      plan.launch(call, stream);
+      return true;
+    }
+    Destination destination(state, per_thread<Memory>(), stream, [&] { return cuda_context(stream, call.d.address); });
+    if (&destination.engine() != prepared.engine) return false;
+    destination.launch_with_own_workspace(plan, call);
+    return true;
+  };
+  if (!launch()) {
+    if (!prepared.engine->is_alive())
+      invalid("plan is of a CUDA context that has been destroyed or reset: create it again");
+    const CUcontext own = prepared.engine->loader().context();
+    const gpu::ContextScope scope(own);
+    if (cuda_context(stream, 0) != own || !launch()) {
       invalid("stream is {}, but must belong to the CUDA context in which the plan was created",
               static_cast<void*>(stream));
     }
-    destination.launch_with_own_workspace(plan, call);
   }
+  if (state.recorder.enabled()) state.recorder.count(keyed(request.problem));
   state.warm_calls.fetch_add(1, std::memory_order_relaxed);
 }
 

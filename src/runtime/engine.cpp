@@ -1,6 +1,9 @@
 #include "runtime/engine.hpp"
 
+#include <charconv>
+
 #include "base/log.hpp"
+#include "base/process.hpp"
 #include "catalog/catalog.hpp"
 #include "tune/scratch.hpp"
 
@@ -23,17 +26,22 @@ void require_legal(const Device& device, const Problem& problem, const Variant& 
 // The right to tune and load, with the CUDA context current and other threads' captures safe.
 class Engine::Turn {
  public:
-  explicit Turn(Engine& engine) : scope_(engine.loader_.context()), lock_(engine.turn_mutex_) {}
+  explicit Turn(Engine& engine) : scope_(engine.loader_.context()) {
+    engine.services_.forbid_reentry();
+    lock_ = std::unique_lock(engine.turn_mutex_);
+  }
 
  private:
+  Busy busy_;
   gpu::ContextScope scope_;
   gpu::RelaxedCapture relaxed_;
-  std::lock_guard<std::mutex> lock_;
+  std::unique_lock<std::mutex> lock_;
 };
 
-Engine::Engine(Services& services, Records& records, CUcontext context)
+Engine::Engine(Services& services, Records& records, CUcontext context, unsigned long long context_id)
     : services_(services),
       records_(records),
+      context_id_(context_id),
       loader_(context, records.device(), services.settings.dependent_launch),
       workspaces_(context) {}
 
@@ -117,7 +125,9 @@ std::optional<Prepared> Engine::serve(const Match& match, bool capturing) {
   for (const Entry& entry : match.entries) {
     Prepared prepared{this, {}, {.problem = record.problem, .origin = record.origin, .provenance = record.provenance}};
     try {
-      const tune::Built built = tune::build(services_.compiler, device, match.served, entry);
+      Entry usable = entry;
+      if (needs_older_compiler(record)) usable.binaries.clear();
+      const tune::Built built = tune::build(services_.compiler, device, match.served, usable);
       prepared.plan = loader_.load(built.recipe, built.binaries);
       prepared.record.best = built.entry;
       const bool as_timed = built.entry.binaries == entry.binaries && !entry.revision.empty();
@@ -164,8 +174,9 @@ std::optional<std::string> Engine::verify_small(const Match& match, const tune::
   const Device& device = loader_.device();
   const Problem small = catalog::small_problem(device, match.served, built.entry.variant);
   const plan::Plan plan = loader_.load(catalog::recipe(device, small, built.entry.variant), built.binaries);
-  tune::Scratch scratch(loader_,
-                        tune::verification_kernels(services_.compiler, device, small, match.record.verification), small,
+  std::map<std::string, std::string> stored = match.record.verification;
+  if (needs_older_compiler(match.record)) stored.clear();
+  tune::Scratch scratch(loader_, tune::verification_kernels(services_.compiler, device, small, stored), small,
                         plan.workspace_bytes);
   std::optional<std::string> reason;
   try {
@@ -227,7 +238,9 @@ Record Engine::measure(const Problem& problem, const std::optional<Record>& earl
     if (options.observer.failed) options.observer.failed(failure);
   };
   try {
-    Record record = tune::measure(services_.compiler, loader_, problem, earlier, search, services_.counts);
+    const bool usable = earlier && !needs_older_compiler(*earlier);
+    Record record =
+        tune::measure(services_.compiler, loader_, problem, usable ? earlier : std::nullopt, search, services_.counts);
     save(record);
     return record;
   } catch (const gpu::DriverError& error) {
@@ -251,6 +264,17 @@ plan::Plan Engine::load(const Problem& problem, const Entry& entry) {
   const auto reason = cublaslt() == nullptr ? "it is not installed" : cublaslt()->check(problem, entry.variant);
   if (reason) fail(GEMMTUNE_ERROR_NOT_SUPPORTED, "cuBLASLt cannot run {}: {}", describe(problem), *reason);
   return loader_.load(cublaslt()->plan(problem, entry.variant), {});
+}
+
+// A driver loads nothing from an NVRTC of a later major version, as when a database was prepared on a newer machine.
+bool Engine::needs_older_compiler(const Record& record) {
+  const auto too_new = [](const std::string& version) {
+    int major = 0;
+    std::from_chars(version.data(), version.data() + version.size(), major);
+    return major > gpu::driver().cuda_version / 1000;
+  };
+  jit::Compiler& compiler = services_.compiler;
+  return too_new(record.provenance.compiler) && compiler.available() && !too_new(compiler.version());
 }
 
 void Engine::save(const Record& record) { services_.unsaved += !records_.save(record); }

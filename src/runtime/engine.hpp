@@ -36,10 +36,14 @@ struct Prepared {
 // and threads that miss together share one search.
 class Engine {
  public:
-  Engine(Services& services, Records& records, CUcontext context);
+  // `context` must be current, and `context_id` is its id.
+  Engine(Services& services, Records& records, CUcontext context, unsigned long long context_id);
+
+  // False once the application has destroyed or reset the CUDA context, and so all that was loaded in it.
+  bool is_alive() const { return gpu::context_id(loader_.context()) == context_id_; }
+  bool is_current() const { return gpu::context_id(nullptr) == context_id_; }
 
   plan::Loader& loader() { return loader_; }
-  Records& records() { return records_; }
   Workspaces& workspaces() { return workspaces_; }
 
   // From the cache, a record or the miss policy. Before tuning it waits for `stream`, if one is given.
@@ -61,11 +65,13 @@ class Engine {
   std::optional<std::string> verify_small(const Match& match, const tune::Built& built);
   Prepared first_pick(const Problem& problem, bool capturing);
   Record measure(const Problem& problem, const std::optional<Record>& earlier, const TuneOptions& options);
+  bool needs_older_compiler(const Record& record);
   void save(const Record& record);
   const gpu::CublasLt* cublaslt();
 
   Services& services_;
   Records& records_;
+  const unsigned long long context_id_;
   plan::Loader loader_;
   Workspaces workspaces_;
 

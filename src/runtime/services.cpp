@@ -1,9 +1,24 @@
 #include "runtime/services.hpp"
 
+#include <utility>
+
 #include "base/error.hpp"
 
 namespace gemmtune::runtime {
 namespace {
+
+// The context whose progress callback this thread is in.
+thread_local const Services* calling_back = nullptr;
+
+class CallingBack {
+ public:
+  explicit CallingBack(const Services* services) : outer_(std::exchange(calling_back, services)) {}
+  CallingBack(const CallingBack&) = delete;
+  ~CallingBack() { calling_back = outer_; }
+
+ private:
+  const Services* outer_;
+};
 
 std::vector<std::string> folders(const Settings& settings) {
   if (settings.shipped_db.empty()) return {settings.db};
@@ -21,11 +36,16 @@ void Services::forget_remembered_plans() {
   epoch = ++latest;
 }
 
+void Services::forbid_reentry() const {
+  if (calling_back == this) invalid("context is tuning, so its progress callback must not ask it to load or tune");
+}
+
 tune::Search Services::search(tune::Observer observer) const {
   if (settings.progress != nullptr) {
     observer.progress = [this, also = std::move(observer.progress)](std::string_view stage, int64_t done,
                                                                     int64_t total) {
       if (also) also(stage, done, total);
+      const CallingBack inside(this);
       if (settings.progress(settings.progress_data, std::string(stage).c_str(), done, total) != 0) {
         fail(GEMMTUNE_ERROR_CANCELLED, "the progress callback stopped the tuning");
       }

@@ -15,6 +15,9 @@ struct Services {
   // The settings' effort, budget and progress callback, joined with `observer`.
   tune::Search search(tune::Observer observer = {}) const;
 
+  // Throws inside the progress callback, where a search would wait for the one that called it.
+  void forbid_reentry() const;
+
   // Threads remember plans under the epoch, which no two contexts share. A new one makes them look again.
   void forget_remembered_plans();
 

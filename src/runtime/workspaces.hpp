@@ -1,7 +1,9 @@
 // The context's own workspace on one GPU. Work that may run at the same time never shares any.
 #pragma once
 
+#include <atomic>
 #include <map>
+#include <memory>
 #include <mutex>
 #include <utility>
 #include <vector>
@@ -20,23 +22,31 @@ class Workspaces {
     int64_t bytes = 0;
   };
 
-  explicit Workspaces(CUcontext context) : context_(context) {}
+  // `context` must be current.
+  explicit Workspaces(CUcontext context);
 
   // Null once too many streams have one: nothing says when a stream is gone, so lanes would pile up.
   Lane* lane_of_stream(unsigned long long stream_id);
+  // The graph holds it until the graph and all its instances are destroyed. A later capture then takes it over.
   Lane* lane_of_capture(CUstream stream);
 
   // Allocates only when the lane must grow. With no lane, the workspace comes from the driver's stream-ordered pool.
   void launch(const plan::Plan& plan, Call& call, CUstream stream, Lane* lane) const;
 
  private:
+  struct GraphLane {
+    Lane lane;
+    std::shared_ptr<std::atomic<bool>> released;
+  };
+
   void grow(Lane& lane, int64_t bytes) const;
   void launch_from_pool(const plan::Plan& plan, Call& call, CUstream stream) const;
 
   const CUcontext context_;
+  const bool has_pools_;
   std::mutex mutex_;
   std::map<unsigned long long, Lane> streams_;
-  std::map<std::pair<cuuint64_t, CUstream>, Lane> captures_;
+  std::map<std::pair<cuuint64_t, CUstream>, GraphLane> captures_;
 };
 
 }  // namespace gemmtune::runtime

@@ -64,6 +64,7 @@ extern "C" CUresult null_driver_resolve(const char* symbol, void** function) {
                                                          {"cuTensorMapEncodeTiled", entry(encode)},
                                                          {"cuDeviceGetName", entry(name)},
                                                          {"cuDeviceGetAttribute", entry(attribute)},
+                                                         {"cuDriverGetVersion", entry(answer_first<int, 13000>)},
                                                          {"cuDeviceGetCount", entry(answer_first<int, 1>)},
                                                          {"cuOccupancyMaxActiveClusters", entry(answer_first<int, 16>)},
                                                          {"cuCtxGetCurrent", entry(answer_first<uint64_t, handle>)},

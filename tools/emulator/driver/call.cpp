@@ -4,8 +4,31 @@
 
 #include "driver/driver.h"
 
+#ifdef GEMMTUNE_THREAD_SANITIZER
+extern "C" {
+void AnnotateIgnoreSyncBegin(const char* file, int line);
+void AnnotateIgnoreSyncEnd(const char* file, int line);
+void AnnotateIgnoreWritesBegin(const char* file, int line);
+void AnnotateIgnoreWritesEnd(const char* file, int line);
+}
+#endif
+
 namespace emulator {
 namespace {
+
+// The driver's one lock orders all the threads that call it, which would hide their races from ThreadSanitizer.
+struct Unobserved {
+#ifdef GEMMTUNE_THREAD_SANITIZER
+  Unobserved() {
+    AnnotateIgnoreSyncBegin(__FILE__, __LINE__);
+    AnnotateIgnoreWritesBegin(__FILE__, __LINE__);
+  }
+  ~Unobserved() {
+    AnnotateIgnoreWritesEnd(__FILE__, __LINE__);
+    AnnotateIgnoreSyncEnd(__FILE__, __LINE__);
+  }
+#endif
+};
 
 void inject_failure(std::string_view name) {
   for (Injection& injection : driver().settings.injections) {
@@ -16,10 +39,8 @@ void inject_failure(std::string_view name) {
     const CUresult code = injection.code ? CUresult(injection.code)
                           : allocates    ? CUDA_ERROR_OUT_OF_MEMORY
                                          : CUDA_ERROR_UNKNOWN;
-    if (code == CUDA_ERROR_ILLEGAL_ADDRESS || code == CUDA_ERROR_LAUNCH_TIMEOUT || code == CUDA_ERROR_ASSERT ||
-        (code >= CUDA_ERROR_HARDWARE_STACK_ERROR && code <= CUDA_ERROR_LAUNCH_FAILED)) {
-      driver().sticky = code;
-    }
+    constexpr int sticky_codes[] = {214, 226, 700, 702, 710, 714, 715, 716, 717, 718, 719, 721, 810, 911};
+    if (std::count(std::begin(sticky_codes), std::end(sticky_codes), int(code))) driver().sticky = code;
     reject(code, "injected failure");
   }
 }
@@ -46,6 +67,7 @@ void report(const std::string& text) {
 void reject(CUresult code, const std::string& why) { throw Fault{code, why}; }
 
 CUresult call(const char* symbol, Needs needs, const std::function<void()>& body) {
+  [[maybe_unused]] const Unobserved unobserved;
   Driver& state = driver();
   if (this_thread().in_callback) return CUDA_ERROR_NOT_PERMITTED;
   // As with a card, the child of an initialised process cannot use the driver.
@@ -101,6 +123,19 @@ EXPORT int64_t gemmtune_emulator_count(const char* what) {
     if (what && name == what) return int64_t(count);
   }
   return -1;
+}
+
+// For tests: replaces the injected failures with `items`, written as in GEMMTUNE_EMULATOR_FAIL and counted from now.
+EXPORT CUresult gemmtune_emulator_fail(const char* items) {
+  const std::lock_guard lock(driver().mutex);
+  driver().last_fault.clear();
+  try {
+    driver().settings.injections = parse_injections(items ? items : "");
+    return CUDA_SUCCESS;
+  } catch (const Fault& fault) {
+    report(fault.text);
+    return CUDA_ERROR_INVALID_VALUE;
+  }
 }
 
 // For tests: the latest message, valid until this thread asks again.

@@ -214,6 +214,9 @@ void launch(CUfunction handle, const Request& request, void** arguments, void** 
                   .resident_clusters = resident,
                   .strict = driver().settings.strict};
   const bool overlaps = request.overlaps && prepared.card->capability >= 90;
+  if (overlaps && stream.capture && driver().settings.driver_version < 12030) {
+    invalidate(*stream.capture, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, "captures a dependent launch before CUDA 12.3");
+  }
   enqueue(stream, kernel_task(function, std::move(prepared), overlaps));
 }
 

@@ -37,6 +37,7 @@ Allocation& allocation_at(uint64_t base, std::initializer_list<Allocation::Kind>
 
 void free_now(uint64_t base, std::initializer_list<Allocation::Kind> kinds) {
   if (!base) return;
+  current_context();
   allocation_at(base, kinds);
   forbid_under_capture("frees memory");
   finish_all_work(*driver().owners[base]);
@@ -163,6 +164,7 @@ EXPORT CUresult cuMemAllocAsync(CUdeviceptr* pointer, size_t bytes, CUstream han
     output(pointer) = 0;
     forbid_implicit_capture(stream);
     if (stream.capture) require_valid(*stream.capture);
+    if (!stream.capture) forbid_under_capture("allocates memory");
     if (!bytes) return;
     Allocation& allocation = allocate(Allocation::device, bytes, *stream.context);
     allocation.usable = false;
@@ -179,6 +181,7 @@ EXPORT CUresult cuMemFreeAsync(CUdeviceptr pointer, CUstream handle) {
     if (!pointer) return;
     allocation_at(pointer, {Allocation::device});
     if (!stream.capture) {
+      forbid_under_capture("frees memory");
       return enqueue(stream, [pointer](Stream&) {
         release_allocation(pointer);
         return true;

@@ -52,6 +52,7 @@ void place_variables(Module& module, const ModuleSyntax& syntax) {
 CUmodule load(const char* image) {
   Context& context = current_context();
   require(image);
+  forbid_under_capture("loads a module");
   // Cubins and fat binaries, by their magic numbers. This is an expected answer, so nothing is printed.
   require(std::strncmp(image, "\177ELF", 4) != 0 && std::strncmp(image, "\x50\xED\x55\xBA", 4) != 0,
           CUDA_ERROR_NO_BINARY_FOR_GPU);
@@ -59,6 +60,10 @@ CUmodule load(const char* image) {
   module->context = &context;
   module->text = image;
   const ModuleSyntax syntax = parse_module(module->text);
+  // PTX stands in for the cubin here, which any driver of its major version would load. CUDA 13 writes PTX 9.
+  if (const int needed = syntax.version / 10 + 4; needed > driver().settings.driver_version / 1000) {
+    reject(CUDA_ERROR_UNSUPPORTED_PTX_VERSION, format("the module needs a driver for CUDA %d", needed));
+  }
   const Card& card = card_of(context.ordinal);
   if (!can_run(syntax.target, card.capability)) {
     reject(CUDA_ERROR_NO_BINARY_FOR_GPU,
@@ -114,7 +119,10 @@ EXPORT CUresult cuModuleLoad(CUmodule* module, const char* path) {
 
 EXPORT CUresult cuModuleUnload(CUmodule handle) {
   return call(__func__, [&] {
-    finish_all_work(*driver().modules.at(handle)->context);
+    Context& context = *driver().modules.at(handle)->context;
+    if (&context != &current_context()) reject(CUDA_ERROR_INVALID_CONTEXT, "the module's context is not current");
+    forbid_under_capture("unloads a module");
+    finish_all_work(context);
     unload_module(handle);
   });
 }

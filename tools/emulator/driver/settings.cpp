@@ -64,6 +64,12 @@ Injection parse_injection(std::string item) {
 
 }  // namespace
 
+std::vector<Injection> parse_injections(const std::string& items) {
+  std::vector<Injection> injections;
+  for (const std::string& item : split(items, ';')) injections.push_back(parse_injection(item));
+  return injections;
+}
+
 Settings read_settings() {
   Settings settings;
   try {
@@ -75,8 +81,9 @@ Settings read_settings() {
     settings.seed = number_or("SEED", 0, 0, UINT64_MAX);
     settings.driver_version = int(number_or("DRIVER", settings.driver_version, 11000, 99990));
     settings.strict = number_or("STRICT", 0, 0, 1);
+    settings.interleave = number_or("INTERLEAVE", 0, 0, 1);
     settings.counters = variable("COUNTERS");
-    for (const std::string& item : split(variable("FAIL"), ';')) settings.injections.push_back(parse_injection(item));
+    settings.injections = parse_injections(variable("FAIL"));
   } catch (const Fault& fault) {
     settings.problem = fault.text;
   }

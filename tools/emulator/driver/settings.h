@@ -21,12 +21,14 @@ struct Settings {
   std::vector<Card> cards;
   int driver_version = 13000;
   uint64_t seed = 0;
-  bool strict = false;
+  bool strict = false, interleave = false;
   std::string counters;
   std::vector<Injection> injections;
   std::string problem;  // why the settings cannot be used, if they cannot
 };
 
 Settings read_settings();
+// Throws a Fault for an item that is malformed.
+std::vector<Injection> parse_injections(const std::string& items);
 
 }  // namespace emulator

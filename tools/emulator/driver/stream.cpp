@@ -33,7 +33,18 @@ bool advance(const Marker& marker) {
   return true;
 }
 
+// Lets every stream of the context run one operation in turn, as streams that overlap on a card might.
+void interleave_until(const Marker& marker) {
+  for (bool moved = true; moved && !reached(marker);) {
+    moved = false;
+    for (const auto& stream : marker.stream->context->streams) {
+      if (!stream->queue.empty()) moved |= advance({stream, stream->completed + 1});
+    }
+  }
+}
+
 void wait_for(const Marker& marker) {
+  if (driver().settings.interleave) interleave_until(marker);
   while (!advance(marker)) driver().changed.wait(driver().mutex);
 }
 
@@ -63,10 +74,18 @@ Marker observed_end(Stream& stream) {
   if (stream.capture)
     invalidate(*stream.capture, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, "waits for or queries a capturing stream");
   forbid_implicit_capture(stream);
+  forbid_under_capture("waits for or queries a stream");
   if (&stream == stream.context->legacy.get() && stream.queue.empty() && !implicit_order(stream).empty()) {
     enqueue(stream, [](Stream&) { return true; });
   }
   return stream.end();
+}
+
+Stream& outside_capture(CUstream handle) {
+  Stream& stream = stream_of(handle);
+  if (stream.capture)
+    invalidate(*stream.capture, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, "asks about a capturing stream");
+  return stream;
 }
 
 Marker observed_marker(const Event& event) {
@@ -197,7 +216,7 @@ EXPORT CUresult cuStreamQuery(CUstream handle) {
 }
 
 EXPORT CUresult cuStreamGetId(CUstream handle, unsigned long long* id) {
-  return call(__func__, Needs::initialisation, [&] { output(id) = stream_of(handle).id; });
+  return call(__func__, Needs::initialisation, [&] { output(id) = outside_capture(handle).id; });
 }
 
 EXPORT CUresult cuStreamGetFlags(CUstream handle, unsigned* flags) {
@@ -209,7 +228,7 @@ EXPORT CUresult cuStreamGetPriority(CUstream handle, int* priority) {
 }
 
 EXPORT CUresult cuStreamGetDevice(CUstream handle, CUdevice* device) {
-  return call(__func__, [&] { output(device) = stream_of(handle).context->ordinal; });
+  return call(__func__, [&] { output(device) = outside_capture(handle).context->ordinal; });
 }
 
 #undef cuStreamGetCtx

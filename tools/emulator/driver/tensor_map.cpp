@@ -47,13 +47,18 @@ EXPORT CUresult cuTensorMapEncodeTiled(CUtensorMap* target, CUtensorMapDataType 
       map.element_strides[axis] = narrowed(element_strides[axis]);
       if (axis > 0) map.strides[axis - 1] = strides[axis - 1];
     }
+    uint64_t dense_bytes = dimensions[0] * map.global_bits() / 8, span_bytes = dense_bytes;
     for (uint32_t axis = 1; axis < rank && map.broken_rule().empty(); ++axis) {
+      dense_bytes *= dimensions[axis];
+      span_bytes += (dimensions[axis] - 1) * strides[axis - 1];
       const uint64_t below =
           axis == 1 ? dimensions[0] * map.global_bits() / 8 : dimensions[axis - 1] * strides[axis - 2];
       if (strides[axis - 1] >= below) continue;
       reject(CUDA_ERROR_INVALID_VALUE, format("stride %u is %lu, less than the %lu bytes of the dimension below",
                                               axis - 1, strides[axis - 1], below));
     }
+    const bool blackwell = card_of(current_context().ordinal).capability >= 100;
+    if (blackwell && span_bytes != dense_bytes && span_bytes < 128 << 10) map.flags = TensorMap::overreads;
     store(target, map);
   });
 }

@@ -38,6 +38,9 @@ TensorMap read_map(Warp& warp, int lane, uint64_t address) {
   }
   const std::string rule = map.magic == TensorMap::valid ? map.broken_rule() : "it was never encoded";
   if (!rule.empty()) warp.fail(illegal_instruction, "invalid tensor map: " + rule);
+  if ((map.flags & TensorMap::overreads) && warp.grid->launch.strict) {
+    warp.fail(illegal_address, "bit 85 is set in the map of a tensor under 128 KiB, so the copy may read past it");
+  }
   if (map.interleave || map.swizzle == TensorMap::swizzle_128_flip) {
     warp.fail(illegal_instruction, "interleaved and flipped tensor maps are not supported by the emulator");
   }

@@ -10,6 +10,8 @@ namespace emulator {
 // The enumerations keep the numbers of cuda.h.
 struct TensorMap {
   static constexpr uint32_t valid = 0x70616D54;
+  // Bit 85 of the map, which drivers wrongly set for a small tensor that is not dense.
+  static constexpr uint64_t overreads = uint64_t{1} << 21;
   static constexpr int data_types = 16;
   enum DataType : uint8_t { tfloat32 = 11, tfloat32_ftz = 12, u4_align8 = 13, u4_align16 = 14, u6_align16 = 15 };
   enum Swizzle : uint8_t {
@@ -24,6 +26,7 @@ struct TensorMap {
 
   uint32_t magic;
   uint32_t rank;
+  uint64_t flags;
   uint64_t address;
   uint64_t dimensions[5];
   uint64_t strides[4];  // in bytes, of dimensions 1 and up
