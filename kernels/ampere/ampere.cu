@@ -1,8 +1,7 @@
 // mma.sync on swizzled tiles, for every type that it takes. The tile layout and the pipeline are in pipeline.cuh.
 //
 // MMA_INSTRUCTION is the whole opcode. Every form used here multiplies 32 bytes of K.
-#include "ampere/pipeline.cuh"
-#include "common/fragments.cuh"
+#include "ampere/warp_operands.cuh"
 
 constexpr bool splits_operands = config::type_a == f32 && config::promote;  // tf32x3
 
@@ -63,24 +62,15 @@ class TensorMath {
  public:
   using TileA = OperandTile<config::tile_m, config::tile_k, input_bytes, config::a_k_major, granule>;
   using TileB = OperandTile<config::tile_n, config::tile_k, input_bytes, config::b_k_major, granule>;
-  using ReaderA = FragmentReader<TileA, false>;
-  using ReaderB = FragmentReader<TileB, true>;
-  using Layout = StripLayout<groups, ReaderA::interleaved, ReaderB::interleaved>;
+  using Layout = OperandReader<TileA, TileB>::Layout;
+  using Fragments = Operands;
   using Accumulators = Choose<config::accumulate_f16, unsigned, Product>[strips][per_group * groups];
   static constexpr int steps = warp_depth_bytes / mma_step_bytes;
 
-  struct Fragments {
-    unsigned a[strips][4], b[(groups + 1) / 2][4];
-  };
-
-  DEVICE TensorMath(int row, int column, int first_step) : a_(row, first_step), b_(column, first_step) {}
+  DEVICE TensorMath(int row, int column, int first_step) : reader_(row, column, first_step) {}
 
   DEVICE void read(Fragments& fragments, unsigned tile_a, unsigned tile_b, int step) const {
-#pragma unroll
-    for (int strip = 0; strip < strips; ++strip) a_.read(fragments.a[strip], tile_a, 16 * strip, step);
-#pragma unroll
-    for (int pair = 0; pair < groups / 2; ++pair) b_.read(fragments.b[pair], tile_b, 16 * pair, step);
-    if constexpr (groups % 2) b_.read_half(fragments.b[groups / 2], tile_b, 8 * (groups - 1), step);
+    reader_.read(fragments, tile_a, tile_b, step);
   }
 
   DEVICE static void multiply(Accumulators& accumulators, const Fragments& fragments) {
@@ -97,18 +87,6 @@ class TensorMath {
     }
   }
 
-  DEVICE static void extract(const Accumulators& accumulators, Sum (&sums)[strips][Layout::values]) {
-#pragma unroll
-    for (int i = 0; i < strips * Layout::values; ++i) {
-      const int strip = i / Layout::values, at = i % Layout::values;
-      if constexpr (config::accumulate_f16) {
-        sums[strip][at] = half_to_float(unsigned(accumulators[strip][at / 2]) >> 16 * (at % 2));
-      } else {
-        sums[strip][at] = accumulators[strip][at];
-      }
-    }
-  }
-
  private:
   template <unsigned (*Function)(unsigned)>
   DEVICE static Fragments mapped(Fragments fragments) {
@@ -119,17 +97,13 @@ class TensorMath {
     return fragments;
   }
 
-  // Back and forth, so that each MMA shares an operand with the one before.
   DEVICE static void multiply(Accumulators& accumulators, const Fragments& left, const Fragments& right) {
-#pragma unroll
-    for (int i = 0; i < strips * groups; ++i) {
-      const int group = i / strips, strip = group % 2 ? strips - 1 - i % strips : i % strips;
-      mma(&accumulators[strip][per_group * group], left.a[strip], &right.b[group / 2][2 * (group % 2)]);
-    }
+    each_mma([&](int strip, int group) {
+      mma(&accumulators[strip][per_group * group], left.a[strip], right.of_group(group));
+    });
   }
 
-  ReaderA a_;
-  ReaderB b_;
+  OperandReader<TileA, TileB> reader_;
 };
 
 extern "C" __global__ void __launch_bounds__(threads, config::blocks_per_sm)

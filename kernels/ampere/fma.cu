@@ -7,12 +7,17 @@
 
 class ScalarMath {
   static constexpr int depth = 16 / input_bytes;
+  static constexpr bool in_fours = depth == 4 && strips % 2 == 0 && config::store == direct_store;
 
  public:
   // Every lane reads the same row of a tile that is not K-major, so that needs no swizzle.
   using TileA = OperandTile<config::tile_m, config::tile_k, input_bytes, config::a_k_major, config::a_k_major ? 16 : 0>;
   using TileB = OperandTile<config::tile_n, config::tile_k, input_bytes, config::b_k_major, config::b_k_major ? 16 : 0>;
-  using Layout = StripLayout<groups, !config::a_k_major, !config::b_k_major>;
+  using Layout = StripLayout<groups,
+                             config::a_k_major ? rows_apart
+                             : in_fours        ? rows_in_fours
+                                               : rows_adjacent,
+                             !config::b_k_major>;
   using Accumulators = Real[strips][Layout::values];
   static constexpr int steps = warp_depth_bytes / 16;
 
@@ -25,8 +30,8 @@ class ScalarMath {
         b_(offset<TileB>(column + Layout::column(0), first_step)) {}
 
   DEVICE void read(Fragments& fragments, unsigned tile_a, unsigned tile_b, int step) const {
-    read_lines<TileA, 2>(fragments.a, tile_a, a_, step,
-                         [](int i) { return TileA::k_major ? 8 * i : i / 2 * 16 + i % 2; });
+    read_lines<TileA, in_fours ? 4 : 2>(fragments.a, tile_a, a_, step,
+                                        [](int i) { return Layout::first_row(i / 2) + Layout::row(i % 2, 0); });
     read_lines<TileB, 4>(fragments.b, tile_b, b_, step,
                          [](int i) { return TileB::k_major ? i / 2 * 8 + i % 2 : i / 4 * 16 + i % 4; });
   }
@@ -41,12 +46,6 @@ class ScalarMath {
         sums[row / 2][Layout::index(column / 2, row % 2, column % 2)] += fragments.a[row][k] * fragments.b[column][k];
       }
     }
-  }
-
-  DEVICE static void extract(const Accumulators& accumulators, Accumulators& sums) {
-#pragma unroll
-    for (int i = 0; i < strips * Layout::values; ++i)
-      sums[i % strips][i / strips] = accumulators[i % strips][i / strips];
   }
 
  private:

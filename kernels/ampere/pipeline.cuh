@@ -15,7 +15,7 @@ constexpr int strips = warp_m / 16, groups = warp_n / 8;
 constexpr int shares = config::warps_m * config::warps_n, threads = 32 * shares * config::warps_k;
 constexpr int warp_depth_bytes = config::tile_k * input_bytes / config::warps_k;
 
-// `Math` supplies TileA, TileB, Layout, steps, Fragments and Accumulators, with read, multiply and extract.
+// `Math` supplies TileA, TileB, Layout, steps, Fragments and Accumulators, with read and multiply.
 template <class Math>
 class Pipeline {
  public:
@@ -53,9 +53,14 @@ class Pipeline {
   using Reduce = Reducer<strips, Layout::values>;
   using Sums = typename Reduce::Sums;
   static constexpr int stages = config::stages, stage_bytes = TileA::bytes + TileB::bytes, steps = Math::steps;
+  // With few stages a copy needs the whole block's time to land; with more, spreading them keeps MMAs issuing. But
+  // ptxas pads each run of copies with three idle instructions, so a run has at least four.
+  static constexpr int parts = stages > 2 ? least(steps - 1, most(stage_bytes / (16 * threads) / 4, 1)) : 1;
   static_assert(stages >= 2 && steps % 2 == 0);
 
-  DEVICE static Place below(Place place, int strip) { return {place.batch, place.row + 16 * strip, place.column}; }
+  DEVICE static Place below(Place place, int strip) {
+    return {place.batch, place.row + Layout::first_row(strip), place.column};
+  }
 
   DEVICE static void multiply(const Arguments& arguments, const Work& work, Place place, const Math& math, Sums& sums) {
     const int first_k = work.k_begin * config::tile_k, k_end = min(work.k_end * config::tile_k, arguments.k);
@@ -105,8 +110,6 @@ class Pipeline {
           reading = reading == last_stage ? first_stage : reading + stage_bytes;
         }
         math.read(fragments[(step + 1) % 2], reading, reading + TileA::bytes, (step + 1) % steps);
-        // With few stages a copy needs the whole block's time to land; with more, spreading them keeps MMAs issuing.
-        constexpr int parts = stages > 2 ? steps - 1 : 1;
         if (step < parts) {
           a.template start<parts>(writing, step);
           b.template start<parts>(writing + TileA::bytes, step);
@@ -118,15 +121,30 @@ class Pipeline {
         for (int strip = 0; strip < strips; ++strip) promotions[strip].add(sums[strip], fresh[strip]);
       }
     }
-    if constexpr (!config::promote) Math::extract(running, sums);
+    if constexpr (!config::promote) extract(running, sums);
     wait_for_copies<0>();
     __syncthreads();  // the stages become the epilogue's
+  }
+
+  // Accumulators are the sums themselves, or half as many words with two f16 in each.
+  template <class Word, int Words>
+  DEVICE static void extract(const Word (&accumulators)[strips][Words], Sums& sums) {
+#pragma unroll
+    for (int i = 0; i < strips * Layout::values; ++i) {
+      const int strip = i / Layout::values, at = i % Layout::values;
+      if constexpr (Words < Layout::values) {
+        sums[strip][at] = half_to_float(accumulators[strip][at / 2] >> 16 * (at % 2));
+      } else {
+        sums[strip][at] = accumulators[strip][at];
+      }
+    }
   }
 
   DEVICE static bool reduce(const Arguments& arguments, const Work& work, Sums& sums, int share, int part) {
     bool has_total = true;
     if constexpr (config::reduction == cluster_reduction || config::warps_k > 1) {
-      has_total = Reduce::template through_shared<shares, config::warps_k>(sums, shared_base(), share, part);
+      has_total = Reduce::template through_shared<shares, config::warps_k>(sums, arguments.schedule, shared_base(),
+                                                                           share, part);
     }
     if constexpr (config::reduction == workspace_reduction) {
       return has_total && Reduce::template through_workspace<shares>(sums, arguments.schedule, work, share);

@@ -19,7 +19,7 @@ constexpr int slices = config::tile_n / config::slice_n;
 
 using TileA = OperandTile<config::tile_m, config::tile_k, input_bytes, config::a_k_major, config::granule_a>;
 using TileB = OperandTile<config::tile_n / blocks, config::tile_k, input_bytes, config::b_k_major, config::granule_b>;
-using Layout = StripLayout<config::slice_n / 8, false, false>;
+using Layout = StripLayout<config::slice_n / 8, rows_apart, false>;
 using Reduce = Reducer<strips, Layout::values>;
 using Stages = Ring<config::stages>;
 using Accumulators = Ring<config::accumulators>;
@@ -65,9 +65,9 @@ DEVICE void load_stages(const Arguments& arguments, Maps maps, Stages ring) {
     const int my_column = corner.column + pair_rank() * (config::tile_n / blocks);
 #pragma unroll 1
     for (int k = work.k_begin * config::tile_k; k < work.k_end * config::tile_k; k += config::tile_k, ring.advance()) {
+      ring.wait_until_empty();
       // The first block's barrier counts the bytes of both.
-      if (pair_rank() == 0) ring.acquire(blocks * stage_bytes);
-      if (paired && pair_rank() == 1) ring.wait_until_empty();
+      if (pair_rank() == 0) ring.expect(blocks * stage_bytes);
       const unsigned full = paired ? in_block(ring.full_barrier(), 0) : ring.full_barrier();
       const unsigned stage = stage_address(ring);
       each_box<TileA, 1>(0, arguments.a, corner.batch, corner.row, k,
@@ -173,7 +173,7 @@ class Finisher {
     if constexpr (paired) {
       accumulators_.release_to_first_block();
     } else {
-      accumulators_.release<1>(accumulators_.stage());
+      accumulators_.release();
     }
     accumulators_.advance();
   }
@@ -229,7 +229,7 @@ class Finisher {
       return Reduce::through_workspace<blocks * epilogue_warps * slices>(sums, arguments_.schedule, work, share);
     } else if constexpr (config::reduction == cluster_reduction) {
       // The sums are parked over the stages, which the finished MMAs no longer read.
-      return Reduce::through_shared<epilogue_warps, 1>(sums, shared_base(), warp_, 0);
+      return Reduce::through_shared<epilogue_warps, 1>(sums, arguments_.schedule, shared_base(), warp_, 0);
     }
     return true;
   }

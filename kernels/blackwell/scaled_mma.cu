@@ -2,8 +2,7 @@
 //
 // An element here is a byte of two values. In a stage, each operand's tile is followed by its scales: for each step,
 // one word of four scales for each line.
-#include "ampere/pipeline.cuh"
-#include "common/fragments.cuh"
+#include "ampere/warp_operands.cuh"
 #include "common/nvfp4_layout.h"
 
 #if !defined(__CUDA_ARCH_SPECIFIC__) && !defined(__CUDA_ARCH_FEAT_SM120_ALL)
@@ -76,49 +75,36 @@ class ScaledMath {
  public:
   using TileA = ScaledTile<config::tile_m>;
   using TileB = ScaledTile<config::tile_n>;
-  using Layout = StripLayout<groups, false, false>;
+  using Layout = StripLayout<groups, rows_apart, false>;
   using Accumulators = float[strips][Layout::values];
   static constexpr int steps = warp_depth_bytes / mma_step_bytes;
 
-  struct Fragments {
-    unsigned a[strips][4], b[(groups + 1) / 2][4], scales_a[(strips + 1) / 2], scales_b[(groups + 3) / 4];
+  struct Fragments : Operands {
+    unsigned scales_a[(strips + 1) / 2], scales_b[(groups + 3) / 4];
   };
 
   DEVICE ScaledMath(int row, int column, int first_step)
-      : a_(row, first_step),
-        b_(column, first_step),
+      : values_(row, column, first_step),
         scales_a_(TileA::scale_offset(row, first_step)),
         scales_b_(TileB::scale_offset(column, first_step)) {}
 
   DEVICE void read(Fragments& fragments, unsigned tile_a, unsigned tile_b, int step) const {
-#pragma unroll
-    for (int strip = 0; strip < strips; ++strip) a_.read(fragments.a[strip], tile_a, 16 * strip, step);
-#pragma unroll
-    for (int pair = 0; pair < groups / 2; ++pair) b_.read(fragments.b[pair], tile_b, 16 * pair, step);
-    if constexpr (groups % 2) b_.read_half(fragments.b[groups / 2], tile_b, 8 * (groups - 1), step);
+    values_.read(fragments, tile_a, tile_b, step);
     read_scales<warp_m>(fragments.scales_a, tile_a + scales_a_ + 4 * step * config::tile_m);
     read_scales<warp_n>(fragments.scales_b, tile_b + scales_b_ + 4 * step * config::tile_n);
   }
 
   DEVICE static void multiply(Accumulators& accumulators, const Fragments& fragments) {
-#pragma unroll
-    for (int i = 0; i < strips * groups; ++i) {
-      const unsigned short group = i / strips, strip = group % 2 ? strips - 1 - i % strips : i % strips;
+    each_mma([&](int strip, int group) {
       const unsigned short holder_a = strip % 2, holder_b = group % 4;
-      const unsigned *a = fragments.a[strip], *b = &fragments.b[group / 2][2 * (group % 2)];
+      const unsigned *a = fragments.a[strip], *b = fragments.of_group(group);
       float* d = &accumulators[strip][4 * group];
       asm("mma.sync.aligned.m16n8k64.row.col.kind::mxf4nvf4.block_scale.scale_vec::4X.f32.e2m1.e2m1.f32.ue4m3"
           " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3}, %10, {0, %11}, %12, {0, %13};"
           : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3])
           : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]), "r"(fragments.scales_a[strip / 2]),
             "h"(holder_a), "r"(fragments.scales_b[group / 4]), "h"(holder_b));
-    }
-  }
-
-  DEVICE static void extract(const Accumulators& accumulators, Sum (&sums)[strips][Layout::values]) {
-#pragma unroll
-    for (int i = 0; i < strips * Layout::values; ++i)
-      sums[i % strips][i / strips] = accumulators[i % strips][i / strips];
+    });
   }
 
  private:
@@ -132,8 +118,7 @@ class ScaledMath {
     }
   }
 
-  FragmentReader<TileA::Values, false> a_;
-  FragmentReader<TileB::Values, true> b_;
+  OperandReader<TileA::Values, TileB::Values> values_;
   unsigned scales_a_, scales_b_;
 };
 

@@ -1,7 +1,8 @@
 // The parameters of the kernels, shared by host and device code.
 //
-// Stored binaries are launched with these structs. Appending a field is safe; any other change must raise the launch
-// interface of every kernel that takes the struct.
+// Stored binaries are launched with these structs. Appending a field to a kernel's outermost struct is safe; any other
+// change must raise the launch interface of every kernel that takes the struct. tests/catalog/arguments_test.cpp pins
+// them.
 #pragma once
 
 #ifdef __CUDACC__
@@ -26,14 +27,39 @@ struct Factors {
   Offset line_stride, k_stride, batch_stride;
 };
 
+// A division takes a GPU about 25 dependent instructions, and a kernel needs several before its first load. With the
+// two words of (2^64 - 1) / value from the host it takes three.
+struct Divisor {
+  unsigned value, reciprocal_low, reciprocal_high;
+};
+
+// Exact for every dividend below 2^32 - 1.
+GEMMTUNE_HOST_AND_DEVICE constexpr unsigned operator/(unsigned dividend, Divisor divisor) {
+  const unsigned long long next = dividend + 1;
+  return static_cast<unsigned>((next * divisor.reciprocal_high + (next * divisor.reciprocal_low >> 32)) >> 32);
+}
+
+GEMMTUNE_HOST_AND_DEVICE constexpr unsigned operator%(unsigned dividend, Divisor divisor) {
+  return dividend - dividend / divisor * divisor.value;
+}
+
+GEMMTUNE_HOST_AND_DEVICE constexpr Divisor make_divisor(unsigned value) {
+  const unsigned long long reciprocal = value == 0 ? 0 : ~0ULL / value;
+  return {value, static_cast<unsigned>(reciprocal), static_cast<unsigned>(reciprocal >> 32)};
+}
+
 // The first `whole_tiles` tiles are each one unit of work. The K blocks of the rest are laid end to end and cut into
 // `streams` equal units. Which block runs a unit never changes a result.
+//
+// A matrix's tiles are visited in bands, so that a wave's operands stay in L2. The first `whole_bands` are `band_width`
+// tiles wide, and one more may follow with what is left.
 struct Schedule {
-  unsigned tiles_m, tiles_n, k_blocks;
-  unsigned whole_tiles, streams, streamed_blocks;
-  unsigned group;    // tiles are visited in bands this wide, so that a wave's operands stay in L2
-  unsigned along_n;  // whether a band's width lies along N
   Address counters, partials;
+  unsigned tiles_m, tiles_n, whole_tiles, whole_bands;
+  unsigned along_n;  // whether a band's width lies along N
+  Divisor matrix_tiles, band_tiles, band_width, last_band_width;
+  Divisor k_blocks, streams, streamed_blocks;
+  Divisor cluster_k;
 };
 
 enum Reduction { no_reduction, cluster_reduction, workspace_reduction };

@@ -9,12 +9,6 @@ DEVICE unsigned cluster_rank() {
   return value;
 }
 
-DEVICE unsigned cluster_size() {
-  unsigned value;
-  asm("mov.u32 %0, %%cluster_nctarank;" : "=r"(value));
-  return value;
-}
-
 // Where this block's shared `address` is in the block `rank`.
 DEVICE unsigned in_block(unsigned address, unsigned rank) {
   unsigned mapped;
@@ -22,13 +16,11 @@ DEVICE unsigned in_block(unsigned address, unsigned rank) {
   return mapped;
 }
 
-DEVICE uint4 load_from_cluster(unsigned address) {
-  uint4 value;
-  asm volatile("ld.shared::cluster.v4.u32 {%0, %1, %2, %3}, [%4];"
-               : "=r"(value.x), "=r"(value.y), "=r"(value.z), "=r"(value.w)
-               : "r"(address)
-               : "memory");
-  return value;
+template <class Value>
+DEVICE Value* in_block(Value* own, unsigned rank) {
+  Value* mapped;
+  asm("mapa.u64 %0, %1, %2;" : "=l"(mapped) : "l"(own), "r"(rank));
+  return mapped;
 }
 
 // Every warp of the cluster comes here, whole. Ordering a warp's earlier accesses before the barrier costs a GPU-wide

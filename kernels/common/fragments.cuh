@@ -28,6 +28,10 @@ class FragmentReader {
  public:
   // ldmatrix transposes bytes only in pairs, so the halves are then the even and the odd lines.
   static constexpr bool interleaved = !Tile::k_major && Tile::element_bytes == 1;
+  // Crossed rows are staged without bank conflicts. A transposed D is better served by pairs in their own order.
+  static constexpr RowOrder order = !interleaved                ? rows_apart
+                                    : IsB || config::transposed ? rows_adjacent
+                                                                : rows_crossed;
 
   DEVICE FragmentReader(int first_line, int first_step) {
     const int matrix = lane() / 8, matrix_row = lane() % 8, group = lane() / 4, member = lane() % 4;
@@ -47,7 +51,7 @@ class FragmentReader {
       // round, which gives the rows of one matrix eight different swizzles.
       const int reader = matrix_row / 2;
       first_ = at(0, 16 * (matrix / 2) + 4 * reader + 2 * (matrix % 2 ^ reader / 2) + matrix_row % 2);
-      second_ = member < 2 ? 0x6420 : 0x2064;
+      second_ = (member < 2 ? 0x6420 : 0x2064) | (order == rows_crossed && group >= 4 ? 0x1111 : 0);
     } else {
       // A lane needs K = member and member + 4. Odd members read them in reverse, to stay off the even ones' banks.
       first_ = at(group, member + 4 * (member % 2));
@@ -70,7 +74,7 @@ class FragmentReader {
 #pragma unroll
       for (int half = 0; half < 2; ++half) {
         out[slot(0, half)] = __byte_perm(pairs[2 * half], pairs[2 * half + 1], second_);
-        out[slot(1, half)] = __byte_perm(pairs[2 * half], pairs[2 * half + 1], second_ | 0x1111);
+        out[slot(1, half)] = __byte_perm(pairs[2 * half], pairs[2 * half + 1], second_ ^ 0x1111);
       }
     } else {
 #pragma unroll

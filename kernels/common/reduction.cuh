@@ -15,23 +15,21 @@ class Reducer {
   // The block's warps lie in `room` part after part, `shares` to a part. Returns whether this warp now has the total.
   // A block must then stay until its cluster has read it.
   template <int Shares, int Parts>
-  DEVICE static bool through_shared(Sums& sums, unsigned room, int share, int part) {
-    constexpr bool clustered = config::reduction == cluster_reduction;
-    const auto parked = [&](int of_part) { return room + (of_part * Shares + share) * warp_bytes + lane() * 16; };
-#pragma unroll
-    for (int i = 0; i < pieces; ++i) park(parked(part) + i * piece_stride, piece(sums, i));
-    if constexpr (clustered) {
+  DEVICE static bool through_shared(Sums& sums, const Schedule& schedule, unsigned room, int share, int part) {
+    const auto parked = [&](unsigned of_part) {
+      return &in_shared<Piece>(room + (of_part * Shares + share) * warp_bytes + lane() * 16);
+    };
+    park(sums, parked(part));
+    if constexpr (config::reduction == cluster_reduction) {
       sync_cluster(true);
-      if (part != 0 || share % cluster_size() != cluster_rank()) return false;
-      clear(sums);
-      add_in_order(sums, Parts * cluster_size(), -1, [&](int source, int i) {
-        return load_from_cluster(in_block(parked(source % Parts), source / Parts) + i * piece_stride);
-      });
+      if (part != 0 || share % schedule.cluster_k != cluster_rank()) return false;
+      const auto in_cluster = [&](unsigned source) { return in_block(parked(source % Parts), source / Parts); };
+      fetch(sums, in_cluster(0));
+      add_the_rest(sums, Parts * schedule.cluster_k.value, in_cluster);
     } else {
       __syncthreads();
       if (part != 0) return false;
-      add_in_order(sums, Parts, 0,
-                   [&](int source, int i) { return in_shared<uint4>(parked(source) + i * piece_stride); });
+      add_the_rest(sums, Parts, parked);
     }
     return true;
   }
@@ -40,18 +38,16 @@ class Reducer {
   // another and they need not be resident together. Returns whether this warp now has the total.
   template <int Shares>
   DEVICE static bool through_workspace(Sums& sums, const Schedule& schedule, const Work& work, int share) {
-    if (work.k_end - work.k_begin == schedule.k_blocks) return true;
-    const unsigned tile_begin = work.streamed_tile * schedule.k_blocks;
-    const unsigned first = stream_holding(schedule, tile_begin);
-    const int count = stream_holding(schedule, tile_begin + schedule.k_blocks - 1) - first + 1,
-              mine = work.stream - first;
+    const unsigned k_blocks = schedule.k_blocks.value, tile_begin = work.streamed_tile * k_blocks;
+    if (work.k_end - work.k_begin == k_blocks) return true;
+    const unsigned first = stream_holding(schedule, tile_begin), mine = work.stream - first;
+    const unsigned count = stream_holding(schedule, tile_begin + k_blocks - 1) - first + 1;
     // Streams and tiles both rise along the schedule, so their sum is different for every piece of work.
-    const Address slots = schedule.partials + (Offset(first + work.streamed_tile) * Shares + share) * warp_bytes;
-    const auto parked = [&](int source, int i) {
-      return &in_global<uint4>(slots + Offset(source) * Shares * warp_bytes + lane() * 16 + i * piece_stride);
+    const auto parked = [&](unsigned source) {
+      const Offset slot = Offset(first + work.streamed_tile + source) * Shares + share;
+      return &in_global<Piece>(schedule.partials + slot * warp_bytes + lane() * 16);
     };
-#pragma unroll
-    for (int i = 0; i < pieces; ++i) __stcg(parked(mine, i), piece(sums, i));
+    park(sums, parked(mine));
     __syncwarp();  // lane 0 releases the whole warp's stores
     unsigned earlier = 0;
     if (lane() == 0) {
@@ -61,67 +57,63 @@ class Reducer {
     __syncwarp();  // and acquires for it
     if (__shfl_sync(all_lanes, earlier, 0) != count - 1) return false;
     // The first addition commutes, so the first two sources can start from their own registers.
-    if (mine > 1) clear(sums);
-    add_in_order(sums, count, mine > 1 ? -1 : mine, [&](int source, int i) { return __ldcg(parked(source, i)); });
+    if (mine > 1) fetch(sums, parked(0));
+    add_the_rest(sums, count, [&](unsigned source) { return parked(source == 1 && mine == 1 ? 0 : source); });
     return true;
   }
 
  private:
   static constexpr int per_piece = 16 / sizeof(Sum), pieces = Strips * Values / per_piece;
-  static constexpr int piece_stride = 32 * 16, warp_bytes = pieces * piece_stride;
+  static constexpr int warp_bytes = pieces * 32 * 16;
   using Piece = Vector<Sum, per_piece>;
 
-  DEVICE static Sum& element(Sums& sums, int index) { return sums[index / Values][index % Values]; }
+  // Where a piece begins.
+  DEVICE static Sum* at(Sums& sums, int piece) { return &sums[piece * per_piece / Values][piece * per_piece % Values]; }
 
-  DEVICE static uint4 piece(Sums& sums, int index) {
-    Piece gathered;
+  DEVICE static void park(Sums& sums, Piece* to) {
 #pragma unroll
-    for (int i = 0; i < per_piece; ++i) gathered.element[i] = element(sums, index * per_piece + i);
-    return reinterpret_cast<const uint4&>(gathered);
-  }
-
-  // Left to itself, the compiler stores the four words one by one, each with a four-way bank conflict.
-  DEVICE static void park(unsigned address, uint4 bits) {
-    asm volatile("st.shared.v4.u32 [%0], {%1, %2, %3, %4};" ::"r"(address), "r"(bits.x), "r"(bits.y), "r"(bits.z),
-                 "r"(bits.w)
-                 : "memory");
-  }
-
-  DEVICE static void add_piece(Sums& sums, int index, uint4 bits) {
+    for (int piece = 0; piece < pieces; ++piece) {
+      Piece gathered;
 #pragma unroll
-    for (int i = 0; i < per_piece; ++i)
-      element(sums, index * per_piece + i) += reinterpret_cast<Piece&>(bits).element[i];
+      for (int i = 0; i < per_piece; ++i) gathered.element[i] = at(sums, piece)[i];
+      to[32 * piece] = gathered;
+    }
   }
 
-  // Adding to a negative zero changes no number, not even another zero.
-  DEVICE static void clear(Sums& sums) {
+  DEVICE static void fetch(Sums& sums, const Piece* from) {
 #pragma unroll
-    for (int i = 0; i < Strips * Values; ++i) element(sums, i) = Sum(-0.0);
+    for (int piece = 0; piece < pieces; ++piece) {
+      const Piece loaded = from[32 * piece];
+#pragma unroll
+      for (int i = 0; i < per_piece; ++i) at(sums, piece)[i] = loaded.element[i];
+    }
   }
 
-  // Keeps about eight loads in flight, from several sources if each has fewer.
-  template <class Load>
-  DEVICE static void add_in_order(Sums& sums, int count, int skipped, Load load) {
+  // Sources 1 to `count` - 1. Keeps about eight loads in flight, from several sources if each has fewer.
+  template <class Parked>
+  DEVICE static void add_the_rest(Sums& sums, unsigned count, Parked parked) {
     constexpr int sources_at_once = most(8 / pieces, 1), pieces_at_once = least(pieces, 8);
+    constexpr int loads = sources_at_once * pieces_at_once;
+    unsigned first = 1;
 #pragma unroll 1
-    for (int first = 0; first < count; first += sources_at_once) {
-      const auto wanted = [&](int source) { return first + source < count && first + source != skipped; };
-      if (sources_at_once == 1 && !wanted(0)) continue;
+    do {
+      const auto wanted = [&](int source) { return source == 0 || first + source < count; };
 #pragma unroll
       for (int begin = 0; begin < pieces; begin += pieces_at_once) {
-        constexpr int loads = sources_at_once * pieces_at_once;
-        uint4 loaded[loads] = {};
+        Piece loaded[loads] = {};
 #pragma unroll
-        for (int i = 0; i < loads; ++i) {
-          const int source = i / pieces_at_once, index = begin + i % pieces_at_once;
-          if (index < pieces && wanted(source)) loaded[i] = load(first + source, index);
+        for (int load = 0; load < loads; ++load) {
+          const int source = load / pieces_at_once, piece = begin + load % pieces_at_once;
+          if (piece < pieces && wanted(source)) loaded[load] = parked(first + source)[32 * piece];
         }
 #pragma unroll
-        for (int i = 0; i < loads; ++i) {
-          const int source = i / pieces_at_once, index = begin + i % pieces_at_once;
-          if (index < pieces && wanted(source)) add_piece(sums, index, loaded[i]);
+        for (int load = 0; load < loads; ++load) {
+          const int source = load / pieces_at_once, piece = begin + load % pieces_at_once;
+          if (piece >= pieces || !wanted(source)) continue;
+#pragma unroll
+          for (int i = 0; i < per_piece; ++i) at(sums, piece)[i] += loaded[load].element[i];
         }
       }
-    }
+    } while ((first += sources_at_once) < count);
   }
 };

@@ -39,9 +39,8 @@ class Ring {
   // A new barrier counts as having finished the phase before its first, so the first lap does not wait.
   DEVICE void wait_until_empty() const { wait(empty(stage_), phase_ ^ 1); }
 
-  // For the producer. Returns the barrier that its copies must complete.
-  DEVICE unsigned acquire(int bytes) const {
-    wait_until_empty();
+  // For one thread of the producer, once the stage is empty. Returns the barrier that its copies must complete.
+  DEVICE unsigned expect(int bytes) const {
     asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(full(stage_)), "r"(bytes) : "memory");
     return full(stage_);
   }
@@ -54,15 +53,9 @@ class Ring {
 
   DEVICE void wait_until_full() const { wait(full(stage_), phase_); }
 
-  // By a whole warp. With multicast, every block of the cluster writes this block's stage and so must hear of it.
-  template <int Blocks>
-  DEVICE void release(unsigned stage) const {
-    if constexpr (Blocks == 1) {
-      if (lane() == 0) asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(empty(stage)) : "memory");
-    } else {
-      const unsigned remote = in_block(empty(0), lane() % Blocks) + 16 * stage;
-      if (lane() < Blocks) asm volatile("mbarrier.arrive.shared::cluster.b64 _, [%0];" ::"r"(remote) : "memory");
-    }
+  // By a whole warp.
+  DEVICE void release() const {
+    if (lane() == 0) asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(empty(stage_)) : "memory");
   }
 
   // By a whole warp, when only the cluster's first block fills the stages.
@@ -86,4 +79,30 @@ class Ring {
 
   const unsigned barriers_;
   unsigned stage_ = 0, phase_ = 0;
+};
+
+// A consumer warp's hold on one stage of a ring that it has not yet moved. With multicast, each of the cluster's
+// `Blocks` writes this block's stage and so must hear of its release.
+template <int Blocks>
+class Lease {
+ public:
+  DEVICE explicit Lease(unsigned first_empty_barrier)
+      : first_(Blocks == 1 ? first_empty_barrier : in_block(first_empty_barrier, lane() % Blocks)) {
+    if (lane() >= Blocks) first_ = 0;
+    pin(first_);  // or it is worked out again for every stage
+  }
+
+  DEVICE void hold(unsigned stage) { held_ = first_ == 0 ? 0 : first_ + 16 * stage; }
+
+  // Does nothing if no stage is held.
+  DEVICE void release() {
+    if (held_ != 0) {
+      if constexpr (Blocks == 1) asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(held_) : "memory");
+      if constexpr (Blocks > 1) asm volatile("mbarrier.arrive.shared::cluster.b64 _, [%0];" ::"r"(held_) : "memory");
+    }
+    held_ = 0;
+  }
+
+ private:
+  unsigned first_, held_ = 0;  // a lane tells one block, or with 0 none
 };

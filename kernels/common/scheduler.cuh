@@ -11,64 +11,69 @@ struct Work {
 };
 
 DEVICE unsigned stream_begin(const Schedule& schedule, unsigned stream) {
-  return stream * schedule.streamed_blocks / schedule.streams;
+  return stream * schedule.streamed_blocks.value / schedule.streams;
 }
 
 DEVICE unsigned stream_holding(const Schedule& schedule, unsigned block) {
-  return ((block + 1) * schedule.streams - 1) / schedule.streamed_blocks;
+  return ((block + 1) * schedule.streams.value - 1) / schedule.streamed_blocks;
 }
 
-// `Sharers` neighbouring blocks take each unit together. Under cluster_reduction a cluster does, a part of K each.
+// `Sharers` neighbouring blocks take each unit together. Under cluster_reduction a cluster takes one tile, and each of
+// its blocks a part of K.
 template <int Sharers = 1>
 class Scheduler {
  public:
-  DEVICE explicit Scheduler(const Schedule& schedule) : schedule_(schedule), unit_(blockIdx.x / sharers()) {}
+  DEVICE explicit Scheduler(const Schedule& schedule)
+      : schedule_(schedule), unit_(clustered ? blockIdx.x / schedule.cluster_k : blockIdx.x / Sharers) {}
 
-  DEVICE bool has_work() const { return at_ < end_ || unit_ < schedule_.whole_tiles + schedule_.streams; }
+  DEVICE bool has_work() const {
+    if constexpr (clustered) return !finished_;
+    if constexpr (streamed) return at_ < end_ || unit_ < schedule_.whole_tiles + schedule_.streams.value;
+    return unit_ < schedule_.whole_tiles;
+  }
 
   DEVICE Work next() {
-    const unsigned k_blocks = schedule_.k_blocks;
+    const unsigned k_blocks = schedule_.k_blocks.value;
     Work work{};
     work.k_end = k_blocks;
     unsigned tile = unit_;
-    if (at_ == end_) {
-      if (config::reduction == workspace_reduction && unit_ >= schedule_.whole_tiles) {
+    if (!streamed || at_ == end_) {
+      if (streamed && unit_ >= schedule_.whole_tiles) {
         stream_ = unit_ - schedule_.whole_tiles;
         at_ = stream_begin(schedule_, stream_), end_ = stream_begin(schedule_, stream_ + 1);
       }
-      unit_ += gridDim.x / sharers();
+      unit_ += gridDim.x / Sharers;
     }
-    if (at_ < end_) {
+    if (streamed && at_ < end_) {
       work.stream = stream_;
-      work.streamed_tile = at_ / k_blocks;
+      work.streamed_tile = at_ / schedule_.k_blocks;
       work.k_begin = at_ - work.streamed_tile * k_blocks;
       work.k_end = min(k_blocks, work.k_begin + (end_ - at_));
       at_ += work.k_end - work.k_begin;
       tile = schedule_.whole_tiles + work.streamed_tile;
     }
-    if constexpr (config::reduction == cluster_reduction) {
-      work.k_begin = cluster_rank() * k_blocks / cluster_size();
-      work.k_end = (cluster_rank() + 1) * k_blocks / cluster_size();
+    if constexpr (clustered) {
+      work.k_begin = cluster_rank() * k_blocks / schedule_.cluster_k;
+      work.k_end = (cluster_rank() + 1) * k_blocks / schedule_.cluster_k;
+      finished_ = true;
     }
     locate(tile, work);
     return work;
   }
 
  private:
-  DEVICE static unsigned sharers() {
-    if constexpr (config::reduction == cluster_reduction) return cluster_size();
-    return Sharers;
-  }
+  static constexpr bool clustered = config::reduction == cluster_reduction;
+  static constexpr bool streamed = config::reduction == workspace_reduction;
 
   // Bands are walked back and forth, so that each begins with the operand that the last one left in L2.
   DEVICE void locate(unsigned tile, Work& work) const {
-    const unsigned across = schedule_.along_n ? schedule_.tiles_n : schedule_.tiles_m;
+    work.batch = tile / schedule_.matrix_tiles;
+    tile -= work.batch * schedule_.matrix_tiles.value;
+    const unsigned band = tile / schedule_.band_tiles, within = tile - band * schedule_.band_tiles.value;
+    const Divisor whole = schedule_.band_width, last = schedule_.last_band_width;
+    const Divisor width = band < schedule_.whole_bands ? whole : last;
+    const unsigned forward = within / width, side = band * whole.value + within - forward * width.value;
     const unsigned along = schedule_.along_n ? schedule_.tiles_m : schedule_.tiles_n;
-    work.batch = tile / (across * along);
-    tile -= work.batch * across * along;
-    const unsigned band = tile / (schedule_.group * along), first = band * schedule_.group;
-    const unsigned width = min(schedule_.group, across - first), within = tile - first * along;
-    const unsigned side = first + within % width, forward = within / width;
     const unsigned position = band % 2 ? along - 1 - forward : forward;
     work.tile_m = schedule_.along_n ? position : side;
     work.tile_n = schedule_.along_n ? side : position;
@@ -76,4 +81,5 @@ class Scheduler {
 
   const Schedule& schedule_;
   unsigned unit_, stream_ = 0, at_ = 0, end_ = 0;
+  bool finished_ = false;
 };

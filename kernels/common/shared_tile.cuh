@@ -30,6 +30,14 @@ struct SharedTile {
   }
 };
 
+// Which two of a strip's 16 rows the lanes of group g hold.
+enum RowOrder {
+  rows_apart,     // g and g + 8, as the MMAs give them
+  rows_adjacent,  // 2 g and 2 g + 1
+  rows_crossed,   // the same, but the other way round from g = 4, so that eight groups' first rows differ modulo 8
+  rows_in_fours,  // 4 g and 4 g + 1 of 32 rows, of which the next strip has the rest
+};
+
 // `Lines` rows of A or columns of B, `Depth` elements along K, stored the same way round as in global memory.
 template <int Lines, int Depth, int Bytes, bool KMajor, int Granule = 16>
 struct OperandTile : SharedTile<KMajor ? Lines : Depth, (KMajor ? Depth : Lines) * Bytes, Granule> {

@@ -2,17 +2,24 @@
 #pragma once
 
 #include "common/epilogue.cuh"
+#include "common/shared_tile.cuh"
 
 // A lane holds two neighbouring columns of each group, in each of two rows. An operand that was read with its even and
 // odd lines apart leaves them so here.
-template <int Groups, bool RowsInterleaved, bool ColumnsInterleaved>
+template <int Groups, RowOrder Rows, bool ColumnsInterleaved>
 struct StripLayout {
   static constexpr int groups = Groups, values = 4 * Groups, columns = 8 * Groups;
-  static constexpr bool rows_interleaved = RowsInterleaved, columns_interleaved = ColumnsInterleaved;
+  static constexpr RowOrder rows = Rows;
+  static constexpr bool columns_interleaved = ColumnsInterleaved;
   static_assert(!ColumnsInterleaved || Groups % 2 == 0);
 
+  // Of one of a warp's strips that lie together.
+  DEVICE static int first_row(int strip) { return Rows == rows_in_fours ? strip / 2 * 32 + strip % 2 * 2 : 16 * strip; }
+
   DEVICE static int row(int half, int lane_group = lane() / 4) {
-    return RowsInterleaved ? 2 * lane_group + half : lane_group + 8 * half;
+    if constexpr (Rows == rows_apart) return lane_group + 8 * half;
+    if constexpr (Rows == rows_crossed) return 2 * lane_group + (half ^ lane_group / 4);
+    return (Rows == rows_in_fours ? 4 : 2) * lane_group + half;
   }
 
   // The left one of the pair.

@@ -57,7 +57,7 @@ class StripWriter {
   using Pairs = Epilogue::Pair[chunk_groups][2];
   // Whether a lane's two rows are one aligned pair of D.
   static constexpr bool rows_adjoin =
-      config::transposed && Layout::rows_interleaved && output_bytes <= 4 && config::vector_d >= 2 * output_bytes;
+      config::transposed && Layout::rows == rows_adjacent && output_bytes <= 4 && config::vector_d >= 2 * output_bytes;
   // Whether its pairs of two groups are four aligned neighbours in D.
   static constexpr bool pairs_adjoin =
       !config::transposed && Layout::columns_interleaved && config::vector_d >= 4 * output_bytes;
@@ -74,7 +74,7 @@ class StripWriter {
   }
 
   DEVICE void store_chunk(const Pairs& pairs, Place place) {
-    static_assert(!Layout::columns_interleaved && Chunk::panels == 1);
+    static_assert(!Layout::columns_interleaved && Layout::rows != rows_in_fours && Chunk::panels == 1);
     const int row = config::transposed ? place.column : place.row,
               column = config::transposed ? place.row : place.column;
     const unsigned buffer = buffers_ + next_buffer_ * chunk_bytes;
@@ -112,7 +112,7 @@ class StripWriter {
   }
 
   DEVICE static void stage_matrices(const Pairs& pairs, unsigned buffer) {
-    static_assert(!config::transposed || !Layout::rows_interleaved);
+    static_assert(!config::transposed || Layout::rows == rows_apart);
     const int line = lane() % 8, half = lane() / 8 % 2, second = chunk_groups > 1 ? lane() / 16 : 0;
     const unsigned first = config::transposed ? Chunk::offset(8 * second + line, 16 * half)
                                               : Chunk::offset(Layout::row(half, line), 16 * second);

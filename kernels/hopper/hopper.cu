@@ -21,7 +21,7 @@ constexpr int threads = consumers == 2 ? 384 : 160;
 using TileA = OperandTile<config::tile_m, config::tile_k, input_bytes, config::a_k_major>;
 using TileB = OperandTile<config::tile_n, config::tile_k, input_bytes, config::b_k_major>;
 using ReaderA = FragmentReader<TileA, false>;
-using Layout = StripLayout<config::tile_n / 8, ReaderA::interleaved, false>;
+using Layout = StripLayout<config::tile_n / 8, ReaderA::order, false>;
 using Reduce = Reducer<strips, Layout::values>;
 using Stages = Ring<config::stages>;
 
@@ -41,43 +41,58 @@ DEVICE Place corner_of(const Work& work) {
           (work.tile_n * config::cluster_n + multicast_rank() % config::cluster_n) * config::tile_n};
 }
 
+// An operand that is read once is a layer's weights. Bringing them to L2 is safe while the previous kernel still runs,
+// even if it writes them.
+DEVICE void prefetch_weights(const Arguments& arguments, const TensorMap& map_a, const TensorMap& map_b,
+                             const Work& work, unsigned long long policy_a, unsigned long long policy_b) {
+  if (arguments.eviction_a != evict_first && arguments.eviction_b != evict_first) return;
+  if (!elected()) return;
+  const Place corner = corner_of(work);
+#pragma unroll 1
+  for (int block = work.k_begin; block < min(work.k_end, work.k_begin + config::stages); ++block) {
+    const int k = block * config::tile_k;
+    if (arguments.eviction_a == evict_first) {
+      each_box<TileA, config::cluster_n>(multicast_rank(), arguments.a, corner.batch, corner.row, k,
+                                         [&](unsigned, Corner at) { prefetch_box(map_a, at, policy_a); });
+    } else {
+      each_box<TileB, config::cluster_m>(multicast_rank(), arguments.b, corner.batch, corner.column, k,
+                                         [&](unsigned, Corner at) { prefetch_box(map_b, at, policy_b); });
+    }
+  }
+}
+
+// The whole warp walks the tiles, which keeps the copies' operands in the uniform registers that they must be in.
 DEVICE void produce(const Arguments& arguments, const TensorMap& map_a, const TensorMap& map_b, Stages ring) {
   const unsigned long long policy_a = cache_policy(arguments.eviction_a), policy_b = cache_policy(arguments.eviction_b);
   Scheduler<multicast> scheduler(arguments.schedule);
-  Work work = scheduler.next();
-  // An operand that is read once is a layer's weights. Bringing them to L2 is safe while the previous kernel still
-  // runs, even if it writes them.
-  if (arguments.eviction_a == evict_first || arguments.eviction_b == evict_first) {
-    const Place corner = corner_of(work);
+  bool first = true;
 #pragma unroll 1
-    for (int block = work.k_begin; block < min(work.k_end, work.k_begin + config::stages); ++block) {
-      const int k = block * config::tile_k;
-      if (arguments.eviction_a == evict_first) {
+  do {
+    const Work work = scheduler.next();
+    if (first) {
+      prefetch_weights(arguments, map_a, map_b, work, policy_a, policy_b);
+      follow_previous_kernel();
+    }
+    first = false;
+    const Place corner = corner_of(work);
+    int k = work.k_begin * config::tile_k;
+#pragma unroll 1
+    do {
+      ring.wait_until_empty();
+      if (elected()) {
+        const unsigned full = ring.expect(stage_bytes), stage = stage_address(ring);
         each_box<TileA, config::cluster_n>(multicast_rank(), arguments.a, corner.batch, corner.row, k,
-                                           [&](unsigned, Corner at) { prefetch_box(map_a, at, policy_a); });
-      } else {
-        each_box<TileB, config::cluster_m>(multicast_rank(), arguments.b, corner.batch, corner.column, k,
-                                           [&](unsigned, Corner at) { prefetch_box(map_b, at, policy_b); });
+                                           [&](unsigned offset, Corner at) {
+                                             load_box<config::cluster_n>(stage + offset, map_a, at, full, policy_a);
+                                           });
+        each_box<TileB, config::cluster_m>(
+            multicast_rank(), arguments.b, corner.batch, corner.column, k, [&](unsigned offset, Corner at) {
+              load_box<config::cluster_m>(stage + TileA::bytes + offset, map_b, at, full, policy_b);
+            });
       }
-    }
-  }
-  follow_previous_kernel();
-  while (true) {
-    const Place corner = corner_of(work);
-#pragma unroll 1
-    for (int k = work.k_begin * config::tile_k; k < work.k_end * config::tile_k; k += config::tile_k, ring.advance()) {
-      const unsigned full = ring.acquire(stage_bytes), stage = stage_address(ring);
-      each_box<TileA, config::cluster_n>(
-          multicast_rank(), arguments.a, corner.batch, corner.row, k,
-          [&](unsigned offset, Corner at) { load_box<config::cluster_n>(stage + offset, map_a, at, full, policy_a); });
-      each_box<TileB, config::cluster_m>(
-          multicast_rank(), arguments.b, corner.batch, corner.column, k, [&](unsigned offset, Corner at) {
-            load_box<config::cluster_m>(stage + TileA::bytes + offset, map_b, at, full, policy_b);
-          });
-    }
-    if (!scheduler.has_work()) break;
-    work = scheduler.next();
-  }
+      ring.advance();
+    } while ((k += config::tile_k) < work.k_end * config::tile_k);
+  } while (scheduler.has_work());
   if constexpr (multicast > 1) ring.drain();
 }
 
@@ -86,6 +101,7 @@ class Consumer {
   DEVICE Consumer(const Arguments& arguments, Stages ring, int warp)
       : arguments_(arguments),
         ring_(ring),
+        lease_(ring.empty_barrier()),
         warp_(warp),
         first_row_(warp / 4 % sharers * strips * 64),
         reader_(first_row_ + warp % 4 * 16, 0) {}
@@ -142,12 +158,12 @@ class Consumer {
 
   template <class Accumulators>
   DEVICE void issue(Accumulators& accumulators, const Fragments& fragments, int strip, int step, bool add) const {
-    const unsigned stage = stage_address(ring_);
-    const auto b = descriptor<TileB>(stage + TileA::bytes, 0, step);
+    const unsigned stage = descriptor_start(shared_base()) + ring_.stage() * (stage_bytes / 16);
+    const auto b = descriptor<TileB>(stage + TileA::bytes / 16, 0, step);
     if constexpr (config::register_a && sizeof accumulators) {
       wgmma(accumulators, fragments.a[strip][step], b, add);
     } else {
-      wgmma(accumulators, descriptor<TileA>(stage + TileA::offset_of_line(first_row_), 64 * strip, step), b, add);
+      wgmma(accumulators, descriptor<TileA>(stage + TileA::offset_of_line(first_row_) / 16, 64 * strip, step), b, add);
     }
   }
 
@@ -160,32 +176,29 @@ class Consumer {
     } else {
       // Each block's MMAs are left running while the next block's are issued, unless they read A's registers.
       constexpr int pending = config::register_a ? 0 : 1;
-      unsigned previous = 0;
-      bool begun = false;
+      const int blocks = work.k_end - work.k_begin;
+      int left = blocks;
 #pragma unroll 1
-      for (int left = work.k_end - work.k_begin; left > 0; --left, begun = true, ring_.advance()) {
+      do {
         ring_.wait_until_full();
         Fragments fragments;
         read_a(fragments);
-        pin(sums);
         begin_wgmmas();
 #pragma unroll
         for (int i = 0; i < strips * steps; ++i) {
-          issue(sums[i % strips], fragments, i % strips, i / strips, i >= strips || begun);
+          issue(sums[i % strips], fragments, i % strips, i / strips, i >= strips || left != blocks);
         }
         commit_wgmmas();
         wait_for_wgmmas<pending>();
-        pin(sums);
-        if (pending == 0) ring_.release<multicast>(ring_.stage());
-        if (pending == 1 && begun) ring_.release<multicast>(previous);
-        previous = ring_.stage();
-      }
+        if (pending == 0) lease_.hold(ring_.stage());
+        lease_.release();
+        if (pending == 1) lease_.hold(ring_.stage());
+        ring_.advance();
+      } while (--left > 0);
       issued();
-      if constexpr (pending == 1) {
-        wait_for_wgmmas<0>();
-        pin(sums);
-        ring_.release<multicast>(previous);
-      }
+      if constexpr (pending == 1) wait_for_wgmmas<0>();
+      pin(sums);
+      if constexpr (pending == 1) lease_.release();
     }
   }
 
@@ -203,6 +216,7 @@ class Consumer {
         promotions[strip] = Promotion<Layout>(arguments_, below(place, strip), block * config::tile_k);
       }
       ring_.wait_until_full();
+      lease_.hold(ring_.stage());
       Fragments fragments;
       read_a(fragments);
 #pragma unroll
@@ -214,7 +228,7 @@ class Consumer {
         commit_wgmmas();
         wait_for_wgmmas<0>();
         pin(products);
-        if (strip == strips - 1) ring_.release<multicast>(ring_.stage());
+        if (strip == strips - 1) lease_.release();
         promotions[strip].add(sums[strip], products);
       }
     }
@@ -227,13 +241,14 @@ class Consumer {
       return Reduce::through_workspace<multicast * shares>(sums, arguments_.schedule, work, share);
     } else if constexpr (config::reduction == cluster_reduction) {
       sync_threads(consumers_done, 128 * consumers);  // the sums are parked over the stages
-      return Reduce::through_shared<shares, 1>(sums, shared_base(), warp_, 0);
+      return Reduce::through_shared<shares, 1>(sums, arguments_.schedule, shared_base(), warp_, 0);
     }
     return true;
   }
 
   const Arguments& arguments_;
   Stages ring_;
+  Lease<multicast> lease_;
   const int warp_, first_row_;
   const ReaderA reader_;
 };
@@ -258,7 +273,7 @@ extern "C" __global__ void __launch_bounds__(threads, config::blocks_per_sm)
 
   if (warp >= 4 * consumers) {
     if constexpr (consumers == 2) asm volatile("setmaxnreg.dec.sync.aligned.u32 40;");
-    if (warp == 4 * consumers && elected()) produce(arguments, map_a, map_b, ring);
+    if (warp == 4 * consumers) produce(arguments, map_a, map_b, ring);
     if constexpr (config::reduction == cluster_reduction) {
       __syncwarp();
       sync_cluster(false);  // the consumers' two barriers count every warp

@@ -7,16 +7,19 @@
 #include "common/fragments.cuh"
 #include "hopper/descriptor.h"
 
-// An operand of one step, from `line` on. The tile must be aligned to eight of its rows.
+// How a descriptor names an address: in units of 16 bytes, without the block's place in its cluster.
+DEVICE unsigned descriptor_start(unsigned address) { return (address & 0x3ffff) / 16; }
+
+// An operand of one step, from `line` on, of the tile at `start`. That must be aligned to eight of its rows.
 template <class Tile>
-DEVICE unsigned long long descriptor(unsigned tile, int line, int step) {
+DEVICE unsigned long long descriptor(unsigned start, int line, int step) {
   static_assert(Tile::width >= 32);
   constexpr auto fixed = wgmma_descriptor(0, Tile::width, Tile::k_major, Tile::panel_bytes);
   const unsigned offset = Tile::k_major
                               ? Tile::offset(line, step * mma_step_bytes)
                               : Tile::offset(step * mma_step_bytes / Tile::element_bytes, line * Tile::element_bytes);
   // Only the low word varies, and the address never carries out of its field.
-  const unsigned low = static_cast<unsigned>(fixed) + (tile & 0x3ffff) / 16 + offset / 16;
+  const unsigned low = static_cast<unsigned>(fixed) + start + offset / 16;
   return fixed >> 32 << 32 | low;
 }
 

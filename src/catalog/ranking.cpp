@@ -1,5 +1,6 @@
 // Ranks every legal variant by the cost model, and picks the ones worth timing.
 #include <algorithm>
+#include <optional>
 #include <set>
 
 #include "catalog/kernel.hpp"
@@ -11,21 +12,32 @@ namespace {
 constexpr double repeat_penalty = 0.05;
 // Nothing predicted to be this much slower than the best is worth a compilation.
 constexpr double hopeless = 2.5;
+// The model rates idle SMs as cheap, and only a card can say whether they are. So one of the first three places goes to
+// a variant that keeps this share of them busy, unless it is predicted to be this much slower.
+constexpr double filling_share = 0.85, filling_slowdown = 1.5;
+constexpr size_t filling_place = 2;
 
 struct Ranked {
   const Kernel* kernel;
   Parameters parameters;
   Estimate estimate;
 
+  bool fills_sms() const { return estimate.busy_sms >= filling_share; }
   Candidate candidate() const { return {to_variant(kernel->name, kernel->parameters, parameters), estimate}; }
 };
 
-std::vector<Ranked> best_variants(const Device& device, const Problem& problem, size_t limit) {
+struct Ranking {
+  std::vector<Ranked> best;
+  std::optional<Ranked> best_filling;
+};
+
+Ranking rank_variants(const Device& device, const Problem& problem, size_t limit) {
   struct Key {
     double time_us;
     size_t index;
     const Kernel* kernel;
   };
+  Ranking ranking;
   std::vector<Parameters> all;
   std::vector<Key> keys;
   all.reserve(8192);
@@ -34,18 +46,20 @@ std::vector<Ranked> best_variants(const Device& device, const Problem& problem, 
     kernel->candidates(device, problem, all);
     for (size_t index = first; index < all.size(); ++index) {
       if (!kernel->check(device, problem, all[index]).empty()) continue;
-      keys.push_back({kernel->estimate(device, problem, all[index]).time_us, index, kernel});
+      const Ranked ranked{kernel, all[index], kernel->estimate(device, problem, all[index])};
+      keys.push_back({ranked.estimate.time_us, index, kernel});
+      std::optional<Ranked>& filling = ranking.best_filling;
+      if (ranked.fills_sms() && (!filling || ranked.estimate.time_us < filling->estimate.time_us)) filling = ranked;
     }
   }
   const auto end = keys.begin() + static_cast<ptrdiff_t>(std::min(limit, keys.size()));
   std::partial_sort(keys.begin(), end, keys.end(), [](const Key& left, const Key& right) {
     return std::pair(left.time_us, left.index) < std::pair(right.time_us, right.index);
   });
-  std::vector<Ranked> ranked;
   for (auto key = keys.begin(); key != end; ++key) {
-    ranked.push_back({key->kernel, all[key->index], key->kernel->estimate(device, problem, all[key->index])});
+    ranking.best.push_back({key->kernel, all[key->index], key->kernel->estimate(device, problem, all[key->index])});
   }
-  return ranked;
+  return ranking;
 }
 
 // How many of the three things that the model is least sure of are the same: approach, tile, and way of splitting K.
@@ -86,7 +100,7 @@ std::vector<Parameters> relaunches(const Device& device, const Ranked& ranked) {
 
 std::vector<Candidate> rank(const Device& device, const Problem& problem, int limit) {
   std::vector<Candidate> candidates;
-  for (const Ranked& ranked : best_variants(device, problem, std::max(limit, 1)))
+  for (const Ranked& ranked : rank_variants(device, problem, std::max(limit, 1)).best)
     candidates.push_back(ranked.candidate());
   return candidates;
 }
@@ -95,7 +109,9 @@ std::vector<Candidate> shortlist(const Device& device, const Problem& problem, i
   const size_t places = std::max(limit, 1);
   // A quarter of the places are kept for relaunches, which leaves the verifier's kernels room under the same limit.
   const size_t compilations = places - places / 4;
-  std::vector<Ranked> pool = best_variants(device, problem, 32 * places), picked;
+  auto [pool, filling] = rank_variants(device, problem, 32 * places);
+  if (filling && std::ranges::none_of(pool, &Ranked::fills_sms)) pool.push_back(*filling);
+  std::vector<Ranked> picked;
   const double best_us = pool.front().estimate.time_us;
   std::erase_if(pool, [best_us](const Ranked& ranked) { return ranked.estimate.time_us > hopeless * best_us; });
   std::vector<double> scores;
@@ -103,7 +119,12 @@ std::vector<Candidate> shortlist(const Device& device, const Problem& problem, i
 
   std::set<std::string> sources;
   for (size_t tried = 0; !pool.empty() && picked.size() < compilations && tried < 2 * places; ++tried) {
-    const auto next = std::ranges::min_element(scores) - scores.begin();
+    auto next = std::ranges::min_element(scores) - scores.begin();
+    if (picked.size() == filling_place && !pool[next].fills_sms() && std::ranges::none_of(picked, &Ranked::fills_sms)) {
+      const auto fastest = std::ranges::find_if(pool, &Ranked::fills_sms);
+      if (fastest != pool.end() && fastest->estimate.time_us <= filling_slowdown * best_us)
+        next = fastest - pool.begin();
+    }
     const Ranked ranked = pool[next];
     pool.erase(pool.begin() + next);
     scores.erase(scores.begin() + next);

@@ -38,6 +38,27 @@ void choose_order(const Tiling& tiling, Parameters& parameters) {
   parameters.l2_hints = (tiling.view.m > tiling.view.n ? tiling.tiles_n : tiling.tiles_m) == 1;
 }
 
+kernel::Schedule make_schedule(const Parameters& parameters, const Tiling& tiling) {
+  const auto narrow = [](int64_t value) { return static_cast<unsigned>(value); };
+  const auto divisor = [&](int64_t value) { return kernel::make_divisor(narrow(value)); };
+  const int64_t across = parameters.along_n ? tiling.tiles_n : tiling.tiles_m;
+  const int64_t along = parameters.along_n ? tiling.tiles_m : tiling.tiles_n;
+  const int64_t width = std::max<int64_t>(std::min<int64_t>(parameters.group, across), 1);
+  return {.tiles_m = narrow(tiling.tiles_m),
+          .tiles_n = narrow(tiling.tiles_n),
+          .whole_tiles = narrow(tiling.whole_tiles),
+          .whole_bands = narrow(across / width),
+          .along_n = narrow(parameters.along_n),
+          .matrix_tiles = divisor(across * along),
+          .band_tiles = divisor(width * along),
+          .band_width = divisor(width),
+          .last_band_width = divisor(across % width),
+          .k_blocks = divisor(tiling.k_blocks),
+          .streams = divisor(tiling.streams),
+          .streamed_blocks = divisor(tiling.streamed_tiles() * tiling.k_blocks),
+          .cluster_k = divisor(parameters.cluster_k)};
+}
+
 }  // namespace
 
 int sum_bytes(const Problem& view) { return view.a == Type::f64 ? 8 : 4; }
@@ -163,16 +184,7 @@ Preparation prepare(const Device& device, const Problem& problem, const Paramete
   Preparation preparation{.binder = make_binder(problem, parameters)};
   Workspace workspace;
   kernel::Schedule& schedule = preparation.binder.fixed.schedule;
-  const auto narrow = [](int64_t value) { return static_cast<unsigned>(value); };
-  schedule = {
-      .tiles_m = narrow(tiling.tiles_m),
-      .tiles_n = narrow(tiling.tiles_n),
-      .k_blocks = narrow(tiling.k_blocks),
-      .whole_tiles = narrow(tiling.whole_tiles),
-      .streams = narrow(tiling.streams),
-      .streamed_blocks = narrow(tiling.streamed_tiles() * tiling.k_blocks),
-      .group = narrow(std::min<int64_t>(parameters.group, parameters.along_n ? tiling.tiles_n : tiling.tiles_m)),
-      .along_n = narrow(parameters.along_n)};
+  schedule = make_schedule(parameters, tiling);
   if (tiling.reduction == kernel::workspace_reduction) {
     const int64_t counters = tiling.streamed_tiles() * tiling.multicast * sum_shares;
     const int64_t offset = workspace.reserve((counters + 1) * 4);

@@ -68,6 +68,14 @@ TEST_CASE("every card has a shortlist for every problem, and it fits the card") 
   }
 }
 
+TEST_CASE("one of the first three variants fills the SMs") {
+  for (const Problem& problem : {make_problem(16, 256, 7168, Type::bf16), make_problem(513, 768, 3072, Type::bf16)}) {
+    const auto shortlist = catalog::shortlist(h100(), problem);
+    CHECK(shortlist[0].estimate.busy_sms < 0.85);
+    CHECK(shortlist[2].estimate.busy_sms >= 0.85);
+  }
+}
+
 TEST_CASE("a small problem reaches the same binaries") {
   for (const Problem& problem :
        {make_problem(4099, 4104, 4100, Type::bf16, Layout::tn), make_problem(8, 6144, 4096, Type::i8)}) {

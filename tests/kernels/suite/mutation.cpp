@@ -52,9 +52,9 @@ struct Instrumented {
 
   std::string_view add(const SourceFile& file) {
     static const std::regex statement(
-        R"((^ +|[)>{] |ring_?\.)(ring_?\.|accumulators_?\.)?()"
+        R"((^ +|[)>{] |ring_?\.)(ring_?\.|accumulators_?\.|lease_\.)?()"
         R"((__sync|sync_|signal_threads|wait_for_|wait_until|commit_)"
-        R"(|publish_to|begin_wgmmas|follow_previous|release<|release_to|drain|fence_)[\w<> :-]*\([^;{]*\))"
+        R"(|publish_to|begin_wgmmas|follow_previous|release|drain|fence_)[\w<> :-]*\([^;{]*\))"
         R"re(|wait\(empty[^;]*|asm volatile\("(fence\.mbarrier|cp\.async\.bulk\.commit)[^"]*"[^;]*);)re");
     const auto [entry, is_new] = files.try_emplace(std::string(file.path));
     if (!is_new) return entry->second;

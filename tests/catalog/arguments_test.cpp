@@ -1,0 +1,147 @@
+// Stored binaries are launched with this release's arguments and geometry. When a check here fails, either undo the
+// change, or raise the launch interface of the kernels that it touches and then pin the new values.
+#include "common/arguments.h"
+
+#include <random>
+
+#include "base/text.hpp"
+#include "catalog/catalog.hpp"
+#include "support/catch.hpp"
+
+using namespace gemmtune;
+
+// Fields that are appended to a kernel's outermost struct need no entry: a stored binary does not read them.
+#define CHECK_FIELD(Struct, field, Type, offset)                \
+  CHECK(std::is_same_v<decltype(kernel::Struct::field), Type>); \
+  CHECK(offsetof(kernel::Struct, field) == (offset))
+
+TEST_CASE("the arguments are laid out as launch interface 1 has them") {
+  using kernel::Divisor, kernel::Offset;
+  using Address = unsigned long long;
+  for (const std::string& name : catalog::kernel_names()) CHECK(catalog::launch_interface(name) == 1);
+
+  CHECK_FIELD(Matrix, address, Address, 0);
+  CHECK_FIELD(Matrix, ld, Offset, 8);
+  CHECK_FIELD(Matrix, batch_stride, Offset, 16);
+  CHECK_FIELD(Factors, address, Address, 0);
+  CHECK_FIELD(Factors, line_stride, Offset, 8);
+  CHECK_FIELD(Factors, k_stride, Offset, 16);
+  CHECK_FIELD(Factors, batch_stride, Offset, 24);
+  CHECK_FIELD(Divisor, value, unsigned, 0);
+  CHECK_FIELD(Divisor, reciprocal_low, unsigned, 4);
+  CHECK_FIELD(Divisor, reciprocal_high, unsigned, 8);
+
+  CHECK_FIELD(Schedule, counters, Address, 0);
+  CHECK_FIELD(Schedule, partials, Address, 8);
+  CHECK_FIELD(Schedule, tiles_m, unsigned, 16);
+  CHECK_FIELD(Schedule, tiles_n, unsigned, 20);
+  CHECK_FIELD(Schedule, whole_tiles, unsigned, 24);
+  CHECK_FIELD(Schedule, whole_bands, unsigned, 28);
+  CHECK_FIELD(Schedule, along_n, unsigned, 32);
+  CHECK_FIELD(Schedule, matrix_tiles, Divisor, 36);
+  CHECK_FIELD(Schedule, band_tiles, Divisor, 48);
+  CHECK_FIELD(Schedule, band_width, Divisor, 60);
+  CHECK_FIELD(Schedule, last_band_width, Divisor, 72);
+  CHECK_FIELD(Schedule, k_blocks, Divisor, 84);
+  CHECK_FIELD(Schedule, streams, Divisor, 96);
+  CHECK_FIELD(Schedule, streamed_blocks, Divisor, 108);
+  CHECK_FIELD(Schedule, cluster_k, Divisor, 120);
+
+  CHECK_FIELD(Arguments, a, kernel::Matrix, 0);
+  CHECK_FIELD(Arguments, b, kernel::Matrix, 24);
+  CHECK_FIELD(Arguments, c, kernel::Matrix, 48);
+  CHECK_FIELD(Arguments, d, kernel::Matrix, 72);
+  CHECK_FIELD(Arguments, bias, kernel::Factors, 96);
+  CHECK_FIELD(Arguments, scale_a, kernel::Factors, 128);
+  CHECK_FIELD(Arguments, scale_b, kernel::Factors, 160);
+  CHECK_FIELD(Arguments, scale_d, Address, 192);
+  CHECK_FIELD(Arguments, alpha, double, 200);
+  CHECK_FIELD(Arguments, beta, double, 208);
+  CHECK_FIELD(Arguments, alpha_f32, float, 216);
+  CHECK_FIELD(Arguments, beta_f32, float, 220);
+  CHECK_FIELD(Arguments, alpha_u32, unsigned, 224);
+  CHECK_FIELD(Arguments, beta_u32, unsigned, 228);
+  CHECK_FIELD(Arguments, m, int, 232);
+  CHECK_FIELD(Arguments, n, int, 236);
+  CHECK_FIELD(Arguments, k, int, 240);
+  CHECK_FIELD(Arguments, batch, int, 244);
+  CHECK_FIELD(Arguments, schedule, kernel::Schedule, 248);
+  CHECK_FIELD(Arguments, eviction_a, int, 384);
+  CHECK_FIELD(Arguments, eviction_b, int, 388);
+  CHECK_FIELD(Arguments, tensor_scale_a, Address, 392);
+  CHECK_FIELD(Arguments, tensor_scale_b, Address, 400);
+  CHECK((kernel::evict_normal == 0 && kernel::evict_first == 1 && kernel::evict_last == 2));
+
+  CHECK_FIELD(RepackArguments, from, kernel::Matrix, 0);
+  CHECK_FIELD(RepackArguments, to, kernel::Matrix, 24);
+  CHECK_FIELD(RepackArguments, rows, int, 48);
+  CHECK_FIELD(RepackArguments, columns, int, 52);
+  CHECK_FIELD(RepackArguments, tiles_down, unsigned, 56);
+  CHECK_FIELD(RepackArguments, tiles_across, unsigned, 60);
+  CHECK_FIELD(ExpandArguments, from, kernel::Matrix, 0);
+  CHECK_FIELD(ExpandArguments, to, kernel::Matrix, 24);
+  CHECK_FIELD(ExpandArguments, scales, kernel::Factors, 48);
+  CHECK_FIELD(ExpandArguments, lines, int, 80);
+  CHECK_FIELD(ExpandArguments, k, int, 84);
+  CHECK_FIELD(ExpandArguments, batch, int, 88);
+  CHECK_FIELD(ClearArguments, words, Address, 0);
+  CHECK_FIELD(ClearArguments, count, int, 8);
+}
+
+TEST_CASE("each kernel is launched as its launch interface has it") {
+  struct Pinned {
+    const char* device;
+    Type type;
+    int m;
+    const char *variant, *launches;
+  };
+  const Pinned all[] = {
+      {"h100-sxm", Type::bf16, 520, "hopper tile_m=128 tile_n=256 consumers=2 cluster_m=2 store=2 stream_k=1",
+       "1: gemmtune_clear<1x256, 0 bytes, cluster 1, 0 maps>"
+       " gemmtune_hopper<72x384, 163888 bytes, cluster 2, 3 maps>"},
+      {"h100-sxm", Type::i8, 520, "hopper tile_n=32 tile_k=128 cluster_k=4 repack_a=2 store=1",
+       "1: gemmtune_repack<65x128, 0 bytes, cluster 1, 0 maps>"
+       " gemmtune_hopper<612x160, 45104 bytes, cluster 4, 3 maps>"},
+      {"b200", Type::nvfp4, 520, "blackwell tile_m=128 tile_n=256 tile_k=256 cluster_m=2 store=2",
+       "1: gemmtune_blackwell<18x192, 125024 bytes, cluster 2, 5 maps>"},
+      {"rtx-5090", Type::nvfp4, 520, "scaled_mma tile_k=128 warps_m=2 warps_n=2 store=1",
+       "1: gemmtune_scaled_mma<81x128, 27648 bytes, cluster 1, 0 maps>"},
+      {"a100-sxm-80", Type::nvfp4, 520, "ampere warps_m=2 warps_k=2 split_k=2 repack_a=1 repack_b=1 convert=1",
+       "1: gemmtune_clear<1x256, 0 bytes, cluster 1, 0 maps>"
+       " gemmtune_expand<260x256, 0 bytes, cluster 1, 0 maps>"
+       " gemmtune_expand<264x256, 0 bytes, cluster 1, 0 maps>"
+       " gemmtune_ampere<162x128, 49152 bytes, cluster 1, 0 maps>"},
+      {"a100-sxm-80", Type::f32, 520, "fma tile_k=16 warps_m=2 warps_n=2",
+       "1: gemmtune_fma<81x128, 24576 bytes, cluster 1, 0 maps>"},
+      {"a100-sxm-80", Type::bf16, 3, "gemv tile_m=4 tile_n=4 warps_k=2",
+       "1: gemmtune_gemv<132x64, 0 bytes, cluster 1, 0 maps>"},
+      {"a100-sxm-80", Type::f64, 520, "generic tile_m=32", "1: gemmtune_generic<289x64, 0 bytes, cluster 1, 0 maps>"},
+  };
+  for (const auto& [device, type, m, text, launches] : all) {
+    const Variant variant = parse_variant(text);
+    const Recipe recipe = catalog::recipe(registry_device(device), make_problem(m, 528, 1024, type), variant);
+    std::string found = format("{}:", catalog::launch_interface(variant.kernel));
+    for (const Step& step : recipe.steps) {
+      found += format(" {}<{}x{}, {} bytes, cluster {}, {} maps>", step.source.entry, step.blocks, step.threads,
+                      step.smem_bytes, step.cluster, step.tensor_maps);
+    }
+    CHECK(found == launches);
+  }
+}
+
+TEST_CASE("a divisor gives the exact quotient and remainder") {
+  std::mt19937 random(1);
+  std::vector<unsigned> values{1, 2, 3, 7, 641, 65535, 65536, 6700417, 0x7fffffff, 0x80000000, 0xfffffffe};
+  for (int i = 0; i < 500; ++i) values.push_back(static_cast<unsigned>(random() >> i % 32) % 0xfffffffe + 1);
+  int wrong = 0;
+  for (const unsigned by : values) {
+    const kernel::Divisor divisor = kernel::make_divisor(by);
+    for (const unsigned value : values) {
+      const unsigned multiple = value / by * by;
+      for (const unsigned dividend : {value, multiple, std::max(multiple, 1U) - 1}) {
+        wrong += dividend / divisor != dividend / by || dividend % divisor != dividend % by;
+      }
+    }
+  }
+  CHECK(wrong == 0);
+}
