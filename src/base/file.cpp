@@ -7,12 +7,12 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <chrono>
 #include <filesystem>
 #include <random>
 #include <system_error>
+#include <thread>
 #include <utility>
-
-#include "base/error.hpp"
 
 namespace gemmtune {
 namespace {
@@ -22,7 +22,7 @@ namespace fs = std::filesystem;
 constexpr std::string_view temporary_suffix = ".unfinished";
 
 [[noreturn]] void fail_to(std::string_view action, const std::string& path, int error = errno) {
-  fail(GEMMTUNE_ERROR_DATABASE, "cannot {} {}: {}", action, path, std::generic_category().message(error));
+  throw FileError(format("cannot {} {}: {}", action, path, std::generic_category().message(error)));
 }
 
 template <class Call>
@@ -32,8 +32,16 @@ auto uninterrupted(Call call) {
   return result;
 }
 
+struct stat status_of(int descriptor, const std::string& path) {
+  struct stat status {};
+  if (::fstat(descriptor, &status) != 0) fail_to("read", path);
+  return status;
+}
+
 FileStamp stamp_from(const struct stat& status) {
-  return {status.st_ino, status.st_size, status.st_mtim.tv_sec * 1'000'000'000 + status.st_mtim.tv_nsec};
+  // Unsigned, since a file may be dated past the year 2262.
+  const uint64_t modified_ns = uint64_t(status.st_mtim.tv_sec) * 1'000'000'000 + status.st_mtim.tv_nsec;
+  return {status.st_ino, status.st_size, static_cast<int64_t>(modified_ns)};
 }
 
 std::string folder_of(const std::string& path) {
@@ -63,7 +71,15 @@ File::~File() {
 }
 
 std::optional<File> File::open(const std::string& path) {
-  const int descriptor = uninterrupted([&] { return ::open(path.c_str(), O_RDONLY | O_CLOEXEC); });
+  std::optional<File> file = open_any(path, O_NONBLOCK);
+  if (file && !S_ISREG(status_of(file->descriptor_, path).st_mode)) {
+    throw FileError(format("cannot read {}: it is not a regular file", path));
+  }
+  return file;
+}
+
+std::optional<File> File::open_any(const std::string& path, int flags) {
+  const int descriptor = uninterrupted([&] { return ::open(path.c_str(), flags | O_RDONLY | O_CLOEXEC); });
   if (descriptor >= 0) return File(descriptor, path);
   if (errno != ENOENT && errno != ENOTDIR) fail_to("read", path);
   return std::nullopt;
@@ -76,11 +92,7 @@ File File::create(const std::string& path, int flags) {
   return {descriptor, path};
 }
 
-FileStamp File::stamp() const {
-  struct stat status {};
-  if (::fstat(descriptor_, &status) != 0) fail_to("read", path_);
-  return stamp_from(status);
-}
+FileStamp File::stamp() const { return stamp_from(status_of(descriptor_, path_)); }
 
 std::string File::read(int64_t offset, int64_t bytes) const {
   std::string text(bytes, '\0');
@@ -92,6 +104,12 @@ std::string File::read(int64_t offset, int64_t bytes) const {
     done += count;
   }
   text.resize(done);
+  return text;
+}
+
+std::string File::read_exactly(int64_t offset, int64_t bytes) const {
+  std::string text = read(offset, bytes);
+  if (std::ssize(text) < bytes) throw FileError(format("{} was cut short while it was being read", path_));
   return text;
 }
 
@@ -112,10 +130,10 @@ void File::close() {
 }
 
 std::optional<std::string> read_file(const std::string& path, int64_t limit) {
-  const auto file = File::open(path);
+  const auto file = File::open_any(path, 0);
   if (!file) return std::nullopt;
   const auto check_size = [&](int64_t bytes) {
-    if (bytes > limit) fail(GEMMTUNE_ERROR_DATABASE, "{} is larger than the limit of {} MiB", path, limit >> 20);
+    if (bytes > limit) throw FileError(format("{} is larger than the limit of {} MiB", path, limit >> 20));
   };
   const int64_t expected = file->stamp().bytes;
   check_size(expected);
@@ -142,15 +160,26 @@ void write_file(const std::string& path, const std::function<void(File&)>& write
   const std::string temporary = format("{}.{:08x}{:08x}{}", path, random(), random(), temporary_suffix);
   File file = File::create(temporary, O_WRONLY | O_EXCL);
   try {
+    // A team may share the folder through its group. Not every file system has modes.
+    if (struct stat old{}; ::stat(path.c_str(), &old) == 0) ::fchmod(file.descriptor(), old.st_mode & 0666);
     write(file);
     file.sync();
+    const uint64_t inode = file.stamp().inode;
     file.close();
-    if (::rename(temporary.c_str(), path.c_str()) != 0) fail_to("replace", path);
+    if (::rename(temporary.c_str(), path.c_str()) != 0) {
+      // NFS repeats a request whose answer was lost, and then reports the failure of the repeat.
+      const int error = errno;
+      if (stamp_of(path).inode != inode) fail_to("replace", path, error);
+    }
   } catch (...) {
     ::unlink(temporary.c_str());
     throw;
   }
-  if (auto folder = File::open(folder_of(path))) folder->sync();
+  sync_folder_of(path);
+}
+
+void sync_folder_of(const std::string& path) {
+  if (auto folder = File::open_any(folder_of(path), O_DIRECTORY)) folder->sync();
 }
 
 void append_lines(File& file, std::string_view lines) {
@@ -187,7 +216,15 @@ std::vector<std::string> list_folder(const std::string& path) {
 
 // Each lock opens the file anew, so threads exclude each other as processes do.
 FileLock::FileLock(const std::string& path) : file_(File::create(path, O_RDWR | O_APPEND)) {
-  if (uninterrupted([&] { return ::flock(file_.descriptor(), LOCK_EX); }) != 0) fail_to("lock", path);
+  using namespace std::chrono_literals;
+  const auto deadline = std::chrono::steady_clock::now() + 60s;
+  for (auto pause = 100us; ::flock(file_.descriptor(), LOCK_EX | LOCK_NB) != 0; pause = std::min(2 * pause, 20'000us)) {
+    if (errno != EWOULDBLOCK && errno != EINTR) fail_to("lock", path);
+    if (std::chrono::steady_clock::now() > deadline) {
+      throw FileError(format("cannot lock {}: another process has held it for a minute", path));
+    }
+    std::this_thread::sleep_for(pause);
+  }
 }
 
 // Closing is not enough: a forked child shares the descriptor, and would keep the lock.

@@ -10,6 +10,7 @@
 #include <atomic>
 
 #include "base/error.hpp"
+#include "base/printable.hpp"
 
 namespace gemmtune::log {
 namespace {
@@ -38,7 +39,8 @@ void set_level(std::string_view name) {
 bool enabled(Level level) { return level >= threshold.load(std::memory_order_relaxed); }
 
 void write(Level level, std::string_view message) {
-  logger().log(static_cast<spdlog::level::level_enum>(level), spdlog::string_view_t(message.data(), message.size()));
+  const std::string shown = printable(message);
+  logger().log(static_cast<spdlog::level::level_enum>(level), spdlog::string_view_t(shown.data(), shown.size()));
 }
 
 }  // namespace gemmtune::log

@@ -4,6 +4,7 @@
 #include <mutex>
 
 #include "base/error.hpp"
+#include "base/log.hpp"
 #include "db/table.hpp"
 #include "model/nearness.hpp"
 
@@ -30,7 +31,7 @@ Table table_for(const std::string& folder, const Device& device, bool emulated) 
 
 struct Database::State {
   std::mutex mutex;
-  bool emulated = false;
+  bool emulated = false, has_saved = false;
   std::vector<Table> tables;  // the first is the one written
 
   void refresh() {
@@ -41,6 +42,10 @@ struct Database::State {
     std::optional<Record> best;
     for (Table& table : tables) {
       auto record = table.find(problem);
+      if (table.interrupted()) {
+        table.refresh();
+        record = table.find(problem);
+      }
       if (!record || (record->origin == Origin::emulated && !emulated)) continue;
       if (!best || record->origin > best->origin) best = std::move(record);
     }
@@ -87,12 +92,19 @@ bool Database::save(const Record& record) {
             state_->emulated ? "emulated" : "real");
   }
   const std::lock_guard guard(state_->mutex);
-  return state_->tables.front().save(record);
+  const bool taken = state_->tables.front().save(record);
+  state_->has_saved = true;
+  return taken;
 }
 
 void Database::flush() {
   const std::lock_guard guard(state_->mutex);
-  state_->tables.front().fold();
+  try {
+    state_->tables.front().fold();
+  } catch (const Error& error) {
+    if (state_->has_saved) throw;
+    log::info("another process's journal is left as it is: {}", error.what());
+  }
 }
 
 }  // namespace gemmtune::db

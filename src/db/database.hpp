@@ -36,7 +36,8 @@ class Database {
   bool save(const Record& record);
 
   // Folds the journal, whoever wrote it, into the sorted JSON file. With no journal it touches nothing. A damaged file
-  // is left as it is, with its journal. Throws if it cannot write; the journal then still holds the records.
+  // is left as it is, with its journal. If it cannot write, the journal still holds the records; it then throws, unless
+  // it has saved none of them, as in a read-only folder.
   void flush();
 
  private:

@@ -5,17 +5,36 @@
 #include <utility>
 
 #include "base/error.hpp"
-#include "base/hash.hpp"
 #include "model/json.hpp"
 #include "model/nearness.hpp"
 
 namespace gemmtune::db {
 namespace {
 
-constexpr int64_t max_file_bytes = int64_t{2} << 30;
+constexpr int64_t max_reformatted_bytes = int64_t{512} << 20;  // such a file is read into memory
+constexpr size_t max_line_bytes = size_t{16} << 20;
+constexpr size_t max_bad_lines = 100'000;
 constexpr int64_t chunk_bytes = int64_t{1} << 18;
 constexpr std::string_view list_opening = "\"records\": [";
 constexpr std::string_view record_opening = "{\"problem\":{";
+
+// Ends the reading of a file, none of which is then used.
+template <class... Arguments>
+[[noreturn]] void refuse(fmt::format_string<Arguments...> pattern, Arguments&&... arguments) {
+  fail(GEMMTUNE_ERROR_DATABASE, pattern, std::forward<Arguments>(arguments)...);
+}
+
+// Why `read` found its text malformed, or empty. A refusal, or a failure to read the file, passes through.
+template <class Read>
+std::string complaint_of(const Read& read) {
+  try {
+    read();
+    return {};
+  } catch (const Error& error) {
+    if (error.status() == GEMMTUNE_ERROR_DATABASE) throw;
+    return error.what();
+  }
+}
 
 // Calls `take` with each line that has its end, trimmed, and its offset. Returns the offset after the last of them.
 int64_t for_each_line(const File& file, int64_t offset, const std::function<void(std::string_view, int64_t)>& take) {
@@ -29,8 +48,13 @@ int64_t for_each_line(const File& file, int64_t offset, const std::function<void
     }
     pending.erase(0, start);
     offset += static_cast<int64_t>(start);
+    if (pending.size() > max_line_bytes) invalid("a line is longer than the limit of {} MiB", max_line_bytes >> 20);
   }
   return offset;
+}
+
+void check_bad_lines(size_t count) {
+  if (count > max_bad_lines) refuse("more than {} of its lines are no usable record", max_bad_lines);
 }
 
 Json as_json(const DeviceKey& device) {
@@ -42,43 +66,56 @@ Json as_json(const DeviceKey& device) {
 DeviceKey device_from_json(const Json& json) {
   try {
     const Json& device = json.at("device");
-    return {device.at("id"), device.at("compute_capability"), device.at("sms"), device.value("emulated", false)};
+    if (const Json& sms = device.at("sms"); sms.is_number_unsigned() && std::in_range<int>(sms.get<uint64_t>())) {
+      return {device.at("id"), device.at("compute_capability"), sms, device.value("emulated", false)};
+    }
   } catch (const Json::exception&) {
-    invalid("device must hold id, compute_capability and sms");
   }
+  invalid("device must hold id, compute_capability and sms");
 }
 
-void read_header(const Json& json, Contents& contents) {
-  const auto version = json.find("format");
-  if (version == json.end()) {
-    contents.refusal = "it is no gemmtune database, since it has no field \"format\"";
-    return;
-  }
-  if (*version != format_version) {
-    contents.refusal = format("its format is {:.40}, but gemmtune {} reads only format {}", json_text(*version),
-                              GEMMTUNE_VERSION, format_version);
-    return;
+void read_header(const Json& json, Header& header) {
+  if (!json.contains("format")) invalid("format is missing");
+  if (json["format"] != format_version) {
+    refuse("its format is {:.40}, but gemmtune {} reads only format {}", json_text(json["format"]), GEMMTUNE_VERSION,
+           format_version);
   }
   const DeviceKey device = device_from_json(json);
-  if (contents.header.device.value_or(device) != device) invalid("it names two different devices");
-  contents.header.device = device;
+  if (header.device.value_or(device) != device) refuse("it and its journal name different devices");
+  header.device = device;
+  for (const auto& [field, value] : json["device"].items()) {
+    const bool known = field == "id" || field == "compute_capability" || field == "sms" || field == "emulated";
+    if (!known) header.unknown_of_device[field] = json_text(value);
+  }
   for (const auto& [field, value] : json.items()) {
     if (field == "provenance") {
       if (!value.is_object()) invalid("provenance must be an object");
-      for (const auto& [id, shared] : value.items()) contents.header.provenance.emplace(id, json_text(shared));
+      for (const auto& [name, shared] : value.items()) header.provenance.emplace(name, json_text(shared));
     } else if (field != "format" && field != "device" && field != "records") {
-      contents.header.unknown[field] = json_text(value);
+      header.unknown[field] = json_text(value);
     }
   }
 }
 
+void set_aside(const StoredText& text, std::string_view reason, Contents& contents) {
+  contents.unusable.emplace_back(text, format("{:.600}", reason));
+  check_bad_lines(contents.unusable.size());
+}
+
 std::optional<Problem> key_of(const Json& problem, const StoredText& text, Contents& contents) {
+  if (contents.records.size() > max_records) refuse("it has more than the limit of {} records", max_records);
   try {
     return problem_from_json(problem);
   } catch (const Error& error) {
-    contents.unusable.emplace_back(text, error.what());
+    set_aside(text, error.what(), contents);
     return std::nullopt;
   }
+}
+
+const Json& problem_of(const Json& record) {
+  static const Json nothing;
+  const auto found = record.find("problem");
+  return found == record.end() ? nothing : *found;
 }
 
 void add_record(const Json& json, const StoredText& text, Contents& contents) {
@@ -87,7 +124,7 @@ void add_record(const Json& json, const StoredText& text, Contents& contents) {
   const size_t before = contents.records.size();
   contents.records.emplace_hint(contents.records.end(), Key(*problem), text);
   if (contents.records.size() == before) {
-    contents.unusable.emplace_back(text, format("it is a second record for {}", describe(*problem)));
+    set_aside(text, format("it is a second record for {}", describe(*problem)), contents);
   }
 }
 
@@ -95,64 +132,75 @@ void add_record(const Json& json, const StoredText& text, Contents& contents) {
 bool add_line(std::string_view line, const StoredText& text, Contents& contents) {
   if (!line.starts_with(record_opening) || !line.ends_with('}')) return false;
   line.remove_prefix(record_opening.size() - 1);
-  try {
-    add_record(parse_json(line.substr(0, line.find('}') + 1)), text, contents);
-    return true;
-  } catch (const Error&) {
-    return false;
-  }
+  return complaint_of([&] { add_record(parse_json(line.substr(0, line.find('}') + 1)), text, contents); }).empty();
 }
 
-// Keeps what it can of a file in our own layout. Returns whether every line was as expected.
-bool read_by_line(const std::shared_ptr<const File>& file, Contents& contents) {
+// Keeps what it can of a file in our own layout. Throws unless every line is as expected.
+void read_by_line(const std::shared_ptr<const File>& file, Contents& contents) {
   std::string head, tail;
   bool in_list = false, regular = true, comma = false, first = true;
+  size_t bad_lines = 0;
   const int64_t end = for_each_line(*file, 0, [&](std::string_view line, int64_t offset) {
     if (!in_list) {
       head.append(line) += '\n';
+      if (head.size() > max_line_bytes) invalid("no line opens the records");
       in_list = line == list_opening;
-      if (in_list) read_header(parse_json(head + "]}"), contents);
+      if (in_list) read_header(parse_json(head + "]}"), contents.header);
     } else if (line == "]" || line == "}") {
-      tail += line;
+      if (tail.size() < 3) tail += line;
     } else {
       regular &= tail.empty() && (first || comma);
       first = false;
       comma = line.ends_with(',');
       line.remove_suffix(comma);
-      regular &= add_line(line, {file, offset, std::ssize(line)}, contents);
+      bad_lines += !add_line(line, {file, offset, std::ssize(line)}, contents);
+      if (bad_lines > max_bad_lines) invalid("more than {} of its lines are no record", max_bad_lines);
     }
   });
-  return regular && !comma && tail == "]}" && end == file->stamp().bytes;
+  if (!regular || bad_lines > 0 || comma || tail != "]}" || end != file->stamp().bytes) {
+    invalid("it does not have one whole record on each line");
+  }
 }
 
 Contents read_any_layout(const File& file) {
   Contents contents;
-  const Json json = parse_json(file.read(0, file.stamp().bytes), "records", [&contents](const Json& record) {
-    add_record(record.contains("problem") ? record["problem"] : Json(), {.held = json_text(record)}, contents);
-  });
-  read_header(json, contents);
-  if (contents.refusal.empty() && !json.value("records", Json()).is_array()) invalid("records must be a list");
+  const auto take = [&contents](const Json& record) {
+    add_record(problem_of(record), {.held = json_text(record)}, contents);
+  };
+  const Json json = parse_json(file.read(0, file.stamp().bytes), {.list = "records", .take = take});
+  if (!json.contains("format")) refuse("it is no gemmtune database, since it has no field \"format\"");
+  read_header(json, contents.header);
+  if (!json.value("records", Json()).is_array()) invalid("records must be a list");
   return contents;
 }
 
-// Adds the name that follows each "provenance" key.
+// Adds the name, in its quotes, that follows each "provenance" key.
 void collect_provenance(std::string_view text, std::set<std::string>& names) {
   constexpr std::string_view key = "\"provenance\"";
   for (size_t at = text.find(key); at != std::string_view::npos; at = text.find(key, at + 1)) {
-    const size_t start = text.find('"', at + key.size()) + 1;
-    if (start > 0) names.emplace(text.substr(start, text.find('"', start) - start));
+    const size_t start = text.find('"', at + key.size());
+    size_t end = start;
+    while (end < text.size() && (end == start || text[end] != '"')) end += text[end] == '\\' ? 2 : 1;
+    if (end < text.size()) names.emplace(text.substr(start, end + 1 - start));
   }
 }
 
 std::string header_text(const Header& header, const std::set<std::string>& used) {
   std::vector<std::string> shared;
-  for (const auto& [id, json] : header.provenance) {
-    if (used.contains(id)) shared.push_back(format("\n    {}: {}", json_text(Json(id)), json));
+  for (const auto& [name, json] : header.provenance) {
+    const std::string quoted = json_text(Json(name));
+    if (used.contains(quoted)) shared.push_back(format("\n    {}: {}", quoted, json));
   }
+  Json device = as_json(header.device.value());
+  for (const auto& [field, json] : header.unknown_of_device) device[field] = parse_json(json);
   std::string text = format("{{\n  \"format\": {},\n  \"device\": {},\n  \"provenance\": {{{}\n  }},\n", format_version,
-                            json_text(as_json(header.device.value())), join(shared, ","));
+                            json_text(device), join(shared, ","));
   for (const auto& [field, json] : header.unknown) text += format("  {}: {},\n", json_text(Json(field)), json);
   return format("{}  {}", text, list_opening);
+}
+
+void check_size(int64_t bytes, std::string_view subject) {
+  if (bytes > max_file_bytes) refuse("{} larger than the limit of {} GiB", subject, max_file_bytes >> 30);
 }
 
 }  // namespace
@@ -170,15 +218,16 @@ Problem Key::problem() const {
 }
 
 Contents read_contents(const std::shared_ptr<const File>& file) {
-  if (file->stamp().bytes > max_file_bytes) {
-    return {.refusal = format("it is larger than the limit of {} GiB", max_file_bytes >> 30)};
-  }
+  const int64_t bytes = file->stamp().bytes;
+  check_size(bytes, "it is");
   Contents contents;
-  try {
-    if (!read_by_line(file, contents)) contents = read_any_layout(*file);
-  } catch (const Error& error) {
-    if (error.status() == GEMMTUNE_ERROR_DATABASE) throw;
-    contents.damage = error.what();
+  contents.damage = complaint_of([&] { read_by_line(file, contents); });
+  if (contents.damage.empty()) return contents;
+  if (bytes <= max_reformatted_bytes) {
+    contents.damage = complaint_of([&] { contents = read_any_layout(*file); });
+  } else if (contents.records.empty()) {
+    refuse("it is larger than the limit of {} MiB for a file that does not have one record a line",
+           max_reformatted_bytes >> 20);
   }
   return contents;
 }
@@ -199,54 +248,36 @@ void write_contents(File& file, const Contents& contents) {
     buffer.clear();
   }
   file.write(buffer + "\n  ]\n}\n");
+  // What could not be read again must not replace what can.
+  check_size(file.stamp().bytes, "the database would be");
+  if (contents.records.size() > max_records) refuse("the database would have more than {} records", max_records);
 }
 
 int64_t read_journal(const std::shared_ptr<const File>& journal, int64_t offset, Contents& contents,
                      const std::function<void(const Problem&, StoredText)>& take) {
+  check_size(journal->stamp().bytes, "its journal is");
+  size_t torn = 0;
   return for_each_line(*journal, offset, [&](std::string_view line, int64_t line_offset) {
     Json json;
-    try {
-      json = parse_json(line);
-    } catch (const Error&) {
-      return;  // torn by a writer that died or ran out of space, and so never acknowledged
-    }
+    // Torn by a writer that died or ran out of space, and so never acknowledged.
+    if (!complaint_of([&] { json = parse_json(line); }).empty() || !json.is_object()) return check_bad_lines(++torn);
+    StoredText text{journal, line_offset, std::ssize(line)};
+    if (!line.starts_with(record_opening)) text = {.held = json_text(json)};
     if (json.contains("problem")) {
-      const StoredText text{journal, line_offset, std::ssize(line)};
       if (const auto problem = key_of(json["problem"], text, contents)) take(*problem, text);
-      return;
-    }
-    try {
-      read_header(json, contents);
-    } catch (const Error& error) {
-      contents.refusal = format("in its journal, {}", error.what());
+    } else if (const std::string reason = complaint_of([&] { read_header(json, contents.header); }); !reason.empty()) {
+      set_aside(text, format("a line of the journal has no problem, and its {}", reason), contents);
     }
   });
 }
 
 std::string journal_lines(const Record& record, const DeviceKey& device, const Header& known) {
-  Json json = as_json(record);
-  const Json provenance = json["provenance"];
-  const std::string id = content_hash(json_text(provenance)).substr(0, 12);
-  json["provenance"] = id;
-  std::string lines = json_text(json) + "\n";
-  if (known.provenance.contains(id)) return lines;
+  const std::string name = provenance_name(record.provenance);
+  std::string lines = encode(record) + "\n";
+  if (known.provenance.contains(name)) return lines;
   Json header = {{"format", format_version}, {"device", as_json(device)}};
-  header["provenance"][id] = provenance;
+  header["provenance"][name] = as_json(record.provenance);
   return json_text(header) + "\n" + lines;
-}
-
-Record decode(std::string_view text, const Header& header) {
-  Json json;
-  try {
-    json = parse_json(text);
-  } catch (const Error& error) {
-    throw Error(GEMMTUNE_ERROR_DATABASE, error.what());
-  }
-  if (const auto id = json.find("provenance"); id != json.end() && id->is_string()) {
-    const auto shared = header.provenance.find(id->get<std::string>());
-    *id = shared == header.provenance.end() ? Json::object() : parse_json(shared->second);
-  }
-  return record_from_json(json);
 }
 
 }  // namespace gemmtune::db

@@ -14,11 +14,13 @@
 #include <vector>
 
 #include "base/file.hpp"
-#include "model/record.hpp"
+#include "db/record_text.hpp"
 
 namespace gemmtune::db {
 
 inline constexpr int format_version = 1;
+inline constexpr int64_t max_file_bytes = int64_t{2} << 30;  // and of a journal
+inline constexpr size_t max_records = 1'000'000;
 
 // The device's part of a record's key.
 struct DeviceKey {
@@ -35,7 +37,8 @@ struct StoredText {
   int64_t offset = 0, bytes = 0;
   std::string held;  // where there is no file
 
-  std::string read() const { return file ? file->read(offset, bytes) : held; }
+  // Throws if the file cannot be read, or has been cut short since.
+  std::string read() const { return file ? file->read_exactly(offset, bytes) : held; }
 };
 
 // Orders problems so that those which may serve each other are adjacent.
@@ -51,8 +54,8 @@ struct Key {
 
 struct Header {
   std::optional<DeviceKey> device;
-  std::map<std::string, std::string> provenance;  // JSON, by the name that records use for it
-  std::map<std::string, std::string> unknown;     // JSON, by field
+  SharedProvenance provenance;
+  std::map<std::string, std::string> unknown, unknown_of_device;  // JSON, by field
 };
 
 struct Contents {
@@ -60,11 +63,10 @@ struct Contents {
   std::map<Key, StoredText> records;
   // Sound JSON that this release cannot use, each with the reason. A rewrite keeps it.
   std::vector<std::pair<StoredText, std::string>> unusable;
-  std::string damage;   // why the file is not sound JSON of this format, or empty
-  std::string refusal;  // why none of it may be used or added to, or empty
+  std::string damage;  // why the file is not sound JSON of this format, or empty
 };
 
-// Throws only if reading fails.
+// Both readers throw if reading fails, or the file is of another format or past a limit. None of it may then be used.
 Contents read_contents(const std::shared_ptr<const File>& file);
 void write_contents(File& file, const Contents& contents);
 
@@ -73,8 +75,5 @@ int64_t read_journal(const std::shared_ptr<const File>& journal, int64_t offset,
                      const std::function<void(const Problem&, StoredText)>& take);
 // The record's line, after a header line unless `known` has its provenance.
 std::string journal_lines(const Record& record, const DeviceKey& device, const Header& known);
-
-// Throws GEMMTUNE_ERROR_DATABASE on bad syntax, and another status for a record that is sound JSON.
-Record decode(std::string_view text, const Header& header);
 
 }  // namespace gemmtune::db

@@ -20,6 +20,13 @@ std::shared_ptr<const File> open_shared(const std::string& path) {
   return file ? std::make_shared<const File>(std::move(*file)) : nullptr;
 }
 
+FileStamp stamp_or_none(const std::shared_ptr<const File>& file) { return file ? file->stamp() : FileStamp{}; }
+
+void copy_aside(const File& file, const std::string& path) {
+  const std::string bytes = file.read_exactly(0, file.stamp().bytes);
+  write_file(format("{}.{:.8}.damaged", path, content_hash(bytes)), bytes);
+}
+
 std::string describe(const DeviceKey& device) {
   return format("{}{:.80} (capability {:.20}, {} SMs)", device.emulated ? "an emulated " : "", device.id,
                 device.compute_capability, device.sms);
@@ -35,46 +42,57 @@ Table::Table(const std::string& folder, const std::string& name, std::optional<D
       expected_(std::move(device)) {}
 
 void Table::refresh() {
-  const FileStamp journal_stamp = stamp_of(journal_path_);
-  const bool replaced = stamp_of(path_) != file_stamp_ || journal_stamp.inode != journal_stamp_.inode ||
-                        journal_stamp.bytes < replayed_bytes_;
-  if (loaded_ && !replaced && journal_stamp == journal_stamp_) return;
-  const std::string known_refusal = contents_.refusal;
-  try {
-    if (!loaded_ || replaced) reload();
-    replay();
-  } catch (const Error& error) {
-    loaded_ = false;
-    contents_.refusal = error.what();
+  const std::string known_refusal = refusal_;
+  // On NFS, a file that another host has just replaced fails with ESTALE, and can then be opened anew.
+  for (int attempt = 0; attempt < 2 && (attempt == 0 || interrupted_); ++attempt) {
+    try {
+      catch_up();
+    } catch (const Error& error) {
+      refusal_ = error.what();
+      interrupted_ = dynamic_cast<const FileError*>(&error) != nullptr;
+    }
   }
-  if (expected_ && device() && expected_ != device()) {
-    contents_.refusal = format("it is for {}, not for {}", describe(*device()), describe(*expected_));
+  if (!refused() && expected_ && device() && expected_ != device()) {
+    refusal_ = format("it is for {}, not for {}", describe(*device()), describe(*expected_));
   }
   if (!refused()) return;
   contents_.records.clear();
   contents_.unusable.clear();
-  if (contents_.refusal != known_refusal) log::warn("{} is ignored: {}", path_, contents_.refusal);
+  if (refusal_ != known_refusal) log::warn("{}", faults().front());
 }
 
-// The journal is opened first: if a fold comes between the two, its records are seen twice and not missed.
-void Table::reload() {
+// Opening, unlike stat, makes NFS ask the server, and tells a missing file from one that cannot be read.
+void Table::catch_up() {
+  // The journal is opened first: if a fold comes between the two, its records are seen twice and not missed.
+  auto journal = open_shared(journal_path_);
+  auto file = open_shared(path_);
+  const FileStamp journal_stamp = stamp_or_none(journal);
+  const bool same_files = loaded_ && !interrupted_ && stamp_or_none(file) == file_stamp_ &&
+                          journal_stamp.inode == journal_stamp_.inode && journal_stamp.bytes >= journal_stamp_.bytes;
+  if (same_files && journal_stamp == journal_stamp_) return;
+  journal_stamp_ = journal_stamp;
+  if (!same_files || refused()) reload(std::move(file), std::move(journal));
+  replay();
+}
+
+void Table::reload(std::shared_ptr<const File> file, std::shared_ptr<const File> journal) {
   contents_ = {};
   unreadable_.clear();
+  refusal_.clear();
   replayed_bytes_ = 0;
-  journal_stamp_ = {};
-  journal_ = open_shared(journal_path_);
-  file_ = open_shared(path_);
-  file_stamp_ = file_ ? file_->stamp() : FileStamp{};
-  if (file_) contents_ = read_contents(file_);
+  file_ = std::move(file);
+  journal_ = std::move(journal);
+  file_stamp_ = stamp_or_none(file_);
   loaded_ = true;
-  if (!refused()) {
-    for (const std::string& fault : faults()) log::warn("{}", fault);
-  }
+  interrupted_ = false;
+  if (file_) contents_ = read_contents(file_);
+  constexpr size_t most_logged = 20;
+  const std::vector<std::string> found = faults();
+  for (size_t index = 0; index < std::min(found.size(), most_logged); ++index) log::warn("{}", found[index]);
 }
 
 void Table::replay() {
   if (!journal_) return;
-  journal_stamp_ = journal_->stamp();
   replayed_bytes_ = read_journal(journal_, replayed_bytes_, contents_, [this](const Problem& problem, StoredText text) {
     const Key key(problem);
     // `save` has decided this once, but a checkout or a copy may have brought a better file since.
@@ -89,9 +107,14 @@ void Table::replay() {
 
 std::optional<Record> Table::load(const Key& key, const StoredText& text) {
   try {
-    Record record = decode(text.read(), contents_.header);
+    Record record = decode(text.read(), contents_.header.provenance);
     if (record.problem != key.problem()) fail(GEMMTUNE_ERROR_DATABASE, "its key changed while it was being read");
     return record;
+  } catch (const FileError& error) {
+    // That says nothing about the record, so nothing may be written until it has been read.
+    refusal_ = error.what();
+    interrupted_ = true;
+    return std::nullopt;
   } catch (const Error& error) {
     if (error.status() == GEMMTUNE_ERROR_DATABASE && contents_.damage.empty()) {
       contents_.damage = "a record's line cannot be read";
@@ -126,7 +149,7 @@ void Table::for_each(const std::function<void(const Record&)>& visit) {
 }
 
 std::vector<std::string> Table::faults() const {
-  if (refused()) return {format("{} is ignored: {}", path_, contents_.refusal)};
+  if (refused()) return {format("{} is ignored: {}", path_, refusal_)};
   std::vector<std::string> faults;
   if (!contents_.damage.empty()) {
     faults.push_back(format("{} is damaged ({}); `gemmtune db prune` saves what is left", path_, contents_.damage));
@@ -141,28 +164,34 @@ std::vector<std::string> Table::faults() const {
 }
 
 void Table::require_writable() const {
-  if (refused()) fail(GEMMTUNE_ERROR_DATABASE, "{} is left as it is: {}", path_, contents_.refusal);
+  if (refused()) fail(GEMMTUNE_ERROR_DATABASE, "{} is left as it is: {}", path_, refusal_);
 }
 
 bool Table::save(const Record& record) {
   validate(record);
   const FileLock lock(lock_path_);
   refresh();
+  const auto old = find(record.problem);
   require_writable();
-  if (const auto old = find(record.problem)) {
-    if (old->origin > record.origin) return false;
-    if (*old == record) return true;
-  }
-  File journal = File::create(journal_path_, O_RDWR | O_APPEND);
+  if (old && old->origin > record.origin) return false;
+  if (old == record) return true;
   // A new journal names its device and provenance itself, so that it can be read whatever becomes of the file.
   const Header nothing;
-  append_lines(journal, journal_lines(record, expected_.value(), replayed_bytes_ > 0 ? contents_.header : nothing));
+  const std::string lines = journal_lines(record, expected_.value(), replayed_bytes_ > 0 ? contents_.header : nothing);
+  if (file_stamp_.bytes + journal_stamp_.bytes + 2 * std::ssize(lines) > max_file_bytes ||
+      (!old && contents_.records.size() >= max_records)) {
+    fail(GEMMTUNE_ERROR_DATABASE, "{} is full; `gemmtune db prune --keep` makes room", path_);
+  }
+  File journal = File::create(journal_path_, O_RDWR | O_APPEND);
+  if (replayed_bytes_ == 0) sync_folder_of(journal_path_);
+  append_lines(journal, lines);
   journal.sync();
   journal.close();
   return true;
 }
 
 void Table::rewrite() {
+  require_writable();
   loaded_ = false;
   if (!device()) contents_.header.device = expected_;
   if (device()) {
@@ -177,7 +206,7 @@ void Table::fold() {
   if (stamp_of(journal_path_) == FileStamp{}) return;
   const FileLock lock(lock_path_);
   refresh();
-  if (journal_ && !refused() && contents_.damage.empty()) rewrite();
+  if (interrupted_ || (journal_ && !refused() && contents_.damage.empty())) rewrite();
 }
 
 int64_t Table::merge(Table& source, const std::function<bool(const Record&, const Record&)>& outranks) {
@@ -190,6 +219,7 @@ int64_t Table::merge(Table& source, const std::function<bool(const Record&, cons
   const Header& theirs = source.contents_.header;
   contents_.header.provenance.insert(theirs.provenance.begin(), theirs.provenance.end());
   contents_.header.unknown.insert(theirs.unknown.begin(), theirs.unknown.end());
+  contents_.header.unknown_of_device.insert(theirs.unknown_of_device.begin(), theirs.unknown_of_device.end());
   int64_t taken = 0;
   for (const auto& [key, text] : source.contents_.records) {
     const auto record = source.load(key, text);
@@ -214,12 +244,11 @@ int64_t Table::prune(const std::function<bool(const Record&)>& keep) {
     const auto record = load(stored.first, stored.second);
     return !record || !keep(*record);
   });
+  require_writable();
   const int64_t repaired = std::ssize(faults());
   contents_.unusable.clear();
-  if (repaired > 0 && file_) {
-    const std::string bytes = file_->read(0, file_stamp_.bytes);
-    write_file(format("{}.{:.8}.damaged", path_, content_hash(bytes)), bytes);
-  }
+  if (repaired > 0 && file_) copy_aside(*file_, path_);
+  if (repaired > 0 && journal_) copy_aside(*journal_, journal_path_);
   rewrite();
   return repaired;
 }

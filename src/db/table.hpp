@@ -17,16 +17,19 @@ class Table {
   Table(const std::string& folder, const std::string& name, std::optional<DeviceKey> device = {});
 
   const std::string& name() const { return name_; }
+  std::string file_name() const { return path_.substr(path_.rfind('/') + 1); }
   const std::string& path() const { return path_; }
   // Empty until a header has been read.
   const std::optional<DeviceKey>& device() const { return contents_.header.device; }
   // Whether the files cannot be read at all, or are of another format or device.
-  bool refused() const { return !contents_.refusal.empty(); }
+  bool refused() const { return !refusal_.empty(); }
+  // Whether that is because a read failed just now, so that `refresh` may help.
+  bool interrupted() const { return interrupted_; }
 
-  // Catches up with the files. Never throws.
+  // Catches up with the files, and recovers from a read that failed. Never throws.
   void refresh();
 
-  // A record that cannot be used is logged and left out.
+  // A record that cannot be used is logged and left out. If its file cannot be read, the table becomes `refused`.
   std::optional<Record> find(const Problem& problem);
   // The keys that `may_serve` this problem.
   std::vector<Problem> keys_near(const Problem& problem) const;
@@ -43,12 +46,13 @@ class Table {
   // neither outranks are decided by their text, so the order of merges does not matter.
   int64_t merge(Table& source, const std::function<bool(const Record&, const Record&)>& outranks);
 
-  // Rewrites the file with only the usable records that `keep` accepts. A faulty file is first copied aside.
+  // Rewrites the file with only the usable records that `keep` accepts. Faulty files are first copied aside.
   // Returns the number of faults that this removed.
   int64_t prune(const std::function<bool(const Record&)>& keep);
 
  private:
-  void reload();
+  void catch_up();
+  void reload(std::shared_ptr<const File> file, std::shared_ptr<const File> journal);
   void replay();
   std::optional<Record> load(const Key& key, const StoredText& text);
   void require_writable() const;
@@ -57,7 +61,8 @@ class Table {
   std::string name_, path_, journal_path_, lock_path_;
   std::optional<DeviceKey> expected_;
 
-  bool loaded_ = false;
+  bool loaded_ = false, interrupted_ = false;
+  std::string refusal_;  // why none of it may be used or added to, or empty
   // Held open, so that neither inode can be given to a newer file.
   std::shared_ptr<const File> file_, journal_;
   FileStamp file_stamp_, journal_stamp_;

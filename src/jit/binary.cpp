@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <charconv>
-#include <cstdio>
+#include <climits>
 
 #include "base/error.hpp"
 #include "base/file.hpp"
@@ -19,6 +19,25 @@ constexpr int64_t max_binary_bytes = int64_t{256} << 20;
 std::string file_bytes(const Binary& binary) {
   return binary.cubin + binary.ptx + binary.report +
          format("{}{} {}\n", trailer_mark, binary.cubin.size(), binary.ptx.size());
+}
+
+// Empty unless `file_bytes` would give the same bytes back.
+std::optional<Binary> parse_binary(std::string_view bytes) {
+  const size_t trailer = bytes.rfind(trailer_mark);
+  if (trailer == std::string_view::npos) return std::nullopt;
+  const std::string_view sizes = bytes.substr(trailer + trailer_mark.size());
+  const std::string_view second = sizes.substr(sizes.find(' ') + 1);
+  size_t cubin_bytes = 0, ptx_bytes = 0;
+  std::from_chars(sizes.data(), sizes.data() + sizes.size(), cubin_bytes);
+  std::from_chars(second.data(), second.data() + second.size(), ptx_bytes);
+  if (sizes != format("{} {}\n", cubin_bytes, ptx_bytes) || cubin_bytes > trailer ||
+      ptx_bytes > trailer - cubin_bytes) {
+    return std::nullopt;
+  }
+  const size_t report_start = cubin_bytes + ptx_bytes;
+  return Binary{.cubin = std::string(bytes.substr(0, cubin_bytes)),
+                .ptx = std::string(bytes.substr(cubin_bytes, ptx_bytes)),
+                .report = std::string(bytes.substr(report_start, trailer - report_start))};
 }
 
 bool is_hash(std::string_view text) {
@@ -40,6 +59,14 @@ std::vector<std::string> list_hashes(const std::string& db, std::string_view suf
   return hashes;
 }
 
+// Empty if there is no such file. One past the limit is not read, and comes back as no bytes.
+std::optional<std::string> read_stored(const std::string& path, int64_t most_bytes) {
+  const std::optional<File> file = File::open(path);
+  if (!file) return std::nullopt;
+  const int64_t bytes = file->stamp().bytes;
+  return bytes > most_bytes ? std::string() : file->read_exactly(0, bytes);
+}
+
 // The number that ends where `label` begins, or 0.
 int number_before(std::string_view line, std::string_view label) {
   const auto end = line.find(label);
@@ -52,6 +79,7 @@ int number_before(std::string_view line, std::string_view label) {
 }  // namespace
 
 Resources parse_report(std::string_view report) {
+  const auto add = [](int& sum, int more) { sum += std::min(more, INT_MAX - sum); };
   Resources resources;
   for (size_t at = 0; at < report.size();) {
     const std::string_view line = report.substr(at, report.find('\n', at) - at);
@@ -62,8 +90,8 @@ Resources parse_report(std::string_view report) {
     }
     resources.registers = std::max(resources.registers, number_before(line, " registers"));
     resources.static_smem_bytes = std::max(resources.static_smem_bytes, number_before(line, " bytes smem"));
-    resources.stack_bytes += number_before(line, " bytes stack frame");
-    resources.spill_bytes += number_before(line, " bytes spill stores");
+    add(resources.stack_bytes, number_before(line, " bytes stack frame"));
+    add(resources.spill_bytes, number_before(line, " bytes spill stores"));
   }
   return resources;
 }
@@ -83,20 +111,21 @@ std::optional<std::string> defect(const Binary& binary) {
 
 BinaryPointer read_binary(const std::string& db, const std::string& hash) {
   const std::string path = binary_path(db, hash);
-  const std::optional<std::string> bytes = read_file(path, max_binary_bytes);
+  const std::optional<std::string> bytes = read_stored(path, max_binary_bytes);
   if (!bytes) return nullptr;
-  if (content_hash(*bytes) != hash) fail(GEMMTUNE_ERROR_DATABASE, "{} is damaged: its hash is not its name", path);
-  const size_t trailer = bytes->rfind(trailer_mark);
-  size_t cubin_bytes = 0, ptx_bytes = 0;
-  if (trailer == std::string::npos ||
-      std::sscanf(bytes->c_str() + trailer + trailer_mark.size(), "%zu %zu", &cubin_bytes, &ptx_bytes) != 2 ||
-      cubin_bytes > trailer || ptx_bytes > trailer - cubin_bytes) {
-    fail(GEMMTUNE_ERROR_DATABASE, "{} is not a binary that this release reads", path);
+  if (content_hash(*bytes) != hash) throw DamagedBinary(format("{} is damaged: its hash is not its name", path));
+  std::optional<Binary> binary = parse_binary(*bytes);
+  if (!binary) fail(GEMMTUNE_ERROR_DATABASE, "{} is not a binary that this release reads", path);
+  binary->hash = hash;
+  return std::make_shared<const Binary>(std::move(*binary));
+}
+
+bool has_binary(const std::string& db, const std::string& hash) {
+  try {
+    return read_binary(db, hash) != nullptr;
+  } catch (const Error&) {
+    return false;
   }
-  const size_t report_start = cubin_bytes + ptx_bytes;
-  return std::make_shared<const Binary>(Binary{hash, bytes->substr(0, cubin_bytes),
-                                               bytes->substr(cubin_bytes, ptx_bytes),
-                                               bytes->substr(report_start, trailer - report_start)});
 }
 
 void write_binary(const std::string& db, const Binary& binary) {
@@ -109,7 +138,7 @@ std::string binary_path(const std::string& db, const std::string& hash) { return
 
 // A reference repeats its key, so that one which was swapped with another is a miss and not a different kernel.
 std::optional<std::string> read_reference(const std::string& db, const std::string& key) {
-  const std::optional<std::string> text = read_file(reference_path(db, key), 4096);
+  const std::optional<std::string> text = read_stored(reference_path(db, key), 4096);
   if (!text) return std::nullopt;
   const std::string hash = text->substr(0, text->find(' '));
   if (!is_hash(hash) || trim(text->substr(hash.size())) != key) return std::nullopt;

@@ -9,6 +9,8 @@
 #include <string_view>
 #include <vector>
 
+#include "base/error.hpp"
+
 namespace gemmtune::jit {
 
 // What ptxas said about the kernel.
@@ -39,8 +41,15 @@ std::optional<std::string> defect(const Binary& binary);
 
 // In all of these, `db` is the database folder.
 
-// Null if it is missing. Throws if the file does not match its name.
+// The file does not match its name, so it is of no use to any release.
+struct DamagedBinary : Error {
+  explicit DamagedBinary(const std::string& message) : Error(GEMMTUNE_ERROR_DATABASE, message) {}
+};
+
+// Null if it is missing. Throws if it is damaged, cannot be read, or is of a later format.
 BinaryPointer read_binary(const std::string& db, const std::string& hash);
+// Whether `read_binary` would give it.
+bool has_binary(const std::string& db, const std::string& hash);
 void write_binary(const std::string& db, const Binary& binary);
 // Sorted hashes.
 std::vector<std::string> list_binaries(const std::string& db);

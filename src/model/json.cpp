@@ -1,9 +1,7 @@
 #include "model/json.hpp"
 
 #include <algorithm>
-#include <array>
 #include <cmath>
-
 #include <nlohmann/json.hpp>
 #include <type_traits>
 #include <utility>
@@ -108,38 +106,6 @@ Entry entry_from_json(const Json& json) {
     entry.binaries.push_back(value_of<std::string>("a binary", hash));
   }
   return entry;
-}
-
-// Printing and copying a tree recurse, and an ordered object takes quadratic time to fill.
-void check_limits(std::string_view text) {
-  std::array<int, max_json_depth + 1> members{};
-  int depth = 0;
-  bool quoted = false;
-  for (size_t at = 0; at < text.size(); ++at) {
-    const char letter = text[at];
-    if (letter == '"') {
-      quoted = !quoted;
-    } else if (quoted) {
-      at += letter == '\\';
-    } else if (letter == '{' || letter == '[') {
-      if (++depth > max_json_depth) invalid("the JSON is nested more than {} deep", max_json_depth);
-      members[depth] = 0;
-    } else if (letter == '}' || letter == ']') {
-      depth = std::max(depth - 1, 0);
-    } else if (letter == ':' && ++members[depth] > max_json_members) {
-      invalid("a JSON object has more than {} members", max_json_members);
-    }
-  }
-}
-
-Json parse_with(std::string_view text, const Json::parser_callback_t& callback) {
-  check_limits(text);
-  try {
-    return Json::parse(text, callback, /*allow_exceptions=*/true, /*ignore_comments=*/true);
-  } catch (const Json::exception& error) {
-    const std::string_view message = error.what();  // "[json.exception.KIND] reason"
-    invalid("not valid JSON: {:.240}", message.substr(message.find(' ') + 1));
-  }
 }
 
 }  // namespace
@@ -262,22 +228,6 @@ Record record_from_json(const Json& json) {
   }
   validate(record);
   return record;
-}
-
-Json parse_json(std::string_view text) { return parse_with(text, nullptr); }
-
-Json parse_json(std::string_view text, std::string_view list, const std::function<void(const Json&)>& take) {
-  using enum Json::parse_event_t;
-  bool named = false, inside = false;
-  return parse_with(text, [&](int depth, Json::parse_event_t event, Json& parsed) {
-    if (depth == 1) {
-      inside = named && event == array_start;
-      named = event == key && parsed.get_ref<const std::string&>() == list;
-    }
-    const bool element = inside && depth == 2 && event != object_start && event != array_start;
-    if (element) take(parsed);
-    return !element;
-  });
 }
 
 std::string json_text(const Json& json, int indent) {

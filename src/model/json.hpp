@@ -27,12 +27,18 @@ Variant variant_from_json(const Json& json);
 Provenance provenance_from_json(const Json& json);
 Record record_from_json(const Json& json);
 
-inline constexpr int max_json_depth = 64, max_json_members = 10'000;
+inline constexpr int max_json_depth = 64, max_json_members = 10'000, max_json_values = 10'000'000;
 
-// Throws GEMMTUNE_ERROR_INVALID_ARGUMENT on bad syntax, or past the limits on nesting and on one object's members.
-Json parse_json(std::string_view text);
-// The same, but hands over the elements of the top-level member `list` one at a time, and leaves that list empty.
-Json parse_json(std::string_view text, std::string_view list, const std::function<void(const Json&)>& take);
+struct JsonOptions {
+  bool comments = false;
+  // If set, `take` gets the elements of the top-level member `list` one at a time, and that list is left empty.
+  std::string_view list;
+  std::function<void(const Json&)> take;
+};
+
+// Throws GEMMTUNE_ERROR_INVALID_ARGUMENT on bad syntax, or past the limits on nesting, one object's members and the
+// values of the whole tree.
+Json parse_json(std::string_view text, const JsonOptions& options = {});
 // On one line if `indent` is negative. Bytes that are not UTF-8 become U+FFFD.
 std::string json_text(const Json& json, int indent = -1);
 

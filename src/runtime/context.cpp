@@ -209,8 +209,9 @@ void Context::flush() {
     const std::lock_guard lock(state_->mutex);
     for (auto& [device, records] : state_->records_by_device) opened.push_back(&records);
   }
-  for (Records* records : opened) records->flush();
+  // The counts first: unlike the journal's records, they are not yet on disk.
   if (getpid() == state_->creator) state_->recorder.flush();
+  for (Records* records : opened) records->flush();
 }
 
 }  // namespace gemmtune::runtime

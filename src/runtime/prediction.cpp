@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "base/file.hpp"
 #include "catalog/catalog.hpp"
 #include "tune/scratch.hpp"
 #include "tune/shortlist.hpp"
@@ -20,9 +19,8 @@ bool is_prepared(const Services& services, const Device& device, const Record& r
     return false;
   }
   const std::vector<std::string> hashes = binaries(record);
-  return std::all_of(hashes.begin(), hashes.end(), [&](const std::string& hash) {
-    return stamp_of(jit::binary_path(services.settings.db, hash)).bytes > 0;
-  });
+  return std::all_of(hashes.begin(), hashes.end(),
+                     [&](const std::string& hash) { return jit::has_binary(services.settings.db, hash); });
 }
 
 Record prepare_record(Services& services, const Device& device, const Problem& problem,

@@ -3,8 +3,10 @@
 #include <algorithm>
 
 #include "base/error.hpp"
+#include "base/file.hpp"
 #include "base/log.hpp"
 #include "catalog/catalog.hpp"
+#include "jit/binary.hpp"
 #include "model/nearness.hpp"
 #include "tune/shortlist.hpp"
 
@@ -18,7 +20,8 @@ bool same_sources(const Recipe& first, const Recipe& second) {
 
 }  // namespace
 
-Records::Records(const Settings& settings, Device device) : device_(std::move(device)), user_(settings.db, device_) {
+Records::Records(const Settings& settings, Device device)
+    : device_(std::move(device)), folders_{settings.db, settings.shipped_db}, user_(settings.db, device_) {
   if (!settings.shipped_db.empty()) shipped_.emplace(settings.shipped_db, device_);
 }
 
@@ -79,7 +82,7 @@ std::optional<Match> Records::match(const Problem& problem, Leniency leniency) {
   return std::nullopt;
 }
 
-bool Records::save(const Record& record) {
+bool Records::write(const Record& record) {
   bool written = true;
   try {
     user_.save(record);
@@ -91,6 +94,29 @@ bool Records::save(const Record& record) {
   unsaved_.erase(record.problem);
   if (!written) unsaved_.emplace(record.problem, record);
   return written;
+}
+
+// A disk that is nearly full takes a record's line, but not its kernels.
+bool Records::has_binaries(const Record& record) const {
+  for (const std::string& hash : binaries(record)) {
+    const auto holds = [&hash](const std::string& db) { return stamp_of(jit::binary_path(db, hash)).bytes > 0; };
+    if (std::any_of(folders_.begin(), folders_.end(), holds)) continue;
+    log::error("the record for {} is saved without its kernel {}", describe(record.problem), hash);
+    return false;
+  }
+  return true;
+}
+
+bool Records::save(const Record& record) { return write(record) && has_binaries(record); }
+
+void Records::flush() {
+  std::unique_lock lock(unsaved_mutex_);
+  const std::map<Problem, Record> unsaved = unsaved_;
+  lock.unlock();
+  for (const auto& [problem, record] : unsaved) {
+    if (!write(record)) break;
+  }
+  user_.flush();
 }
 
 }  // namespace gemmtune::runtime

@@ -38,14 +38,19 @@ class Records {
   // The exact record if it passes the catalog's check, otherwise a nearby one whose binaries need no change.
   std::optional<Match> match(const Problem& problem, Leniency leniency);
 
-  // False if it could not be written. It then serves this process only.
+  // False if it could not be written, and then serves this process only, or if one of its binaries is not on disk.
   bool save(const Record& record);
-  void flush() { user_.flush(); }
+  // Tries the unsaved records again, then folds the journal.
+  void flush();
 
  private:
   std::optional<Match> admit(Record record, const Problem& problem, Leniency leniency, bool shipped) const;
 
+  bool write(const Record& record);
+  bool has_binaries(const Record& record) const;
+
   const Device device_;
+  const std::vector<std::string> folders_;
   db::Database user_;
   std::optional<db::Database> shipped_;
   std::mutex unsaved_mutex_;

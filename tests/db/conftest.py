@@ -40,6 +40,8 @@ class Folder:
 
     def edit(self, change):
         contents = self.contents()
+        for record in contents["records"]:
+            record.pop("checksum", None)
         change(contents["records"])
         self.file.write_text(json.dumps(contents, indent=1))
         return self

@@ -9,6 +9,7 @@
 #include <thread>
 
 #include "base/error.hpp"
+#include "base/hash.hpp"
 #include "db/table.hpp"
 #include "support/catch.hpp"
 #include "support/temporary_folder.hpp"
@@ -229,7 +230,7 @@ TEST_CASE("bytes that are not JSON cost one record, which can be tuned again") {
 
   CHECK(db::open_tables(folder.path()).at(0).prune([](const Record&) { return true; }) > 0);
   CHECK(folder.text() == Filled().text());
-  CHECK(read_file(folder / list_folder(folder.path()).at(1)) == damaged);
+  CHECK(read_file(format("{}.{:.8}.damaged", folder.file, content_hash(damaged))) == damaged);
 }
 
 TEST_CASE("a newer format, or another device's file, is refused by name and left alone") {

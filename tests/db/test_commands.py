@@ -56,7 +56,7 @@ def test_merge_gives_the_same_bytes_in_any_order(cli, prepared, tmp_path):
     records, first = merged.contents()["records"], sources[0].contents()["records"]
     assert (records[0], records[2:]) == (first[0], first[2:])
     assert "note" in records[1]
-    assert cli.json("db", "merge", *sources, merged, "--db", merged)["merged"] == 0
+    assert cli.json("db", "merge", *sources, merged, "--db", merged)["records_merged"] == 0
     cli("db", "verify", "--db", merged)
 
 
@@ -77,7 +77,7 @@ def test_diff_fails_only_on_a_slowdown_of_the_same_origin(cli, prepared):
     counts = cli.json("db", "diff", old, new)["counts"]
     assert counts == {"slower": 0, "faster": 1, "variant": 0, "origin": 1, "added": 0, "removed": 1, "same": 7}
     slower = cli.json("db", "diff", old, "--db", new, "--threshold", "3", status=1)["changes"][0]
-    assert (slower["change"], slower["percent"]) == ("slower", pytest.approx(4))
+    assert (slower["change"], slower["change_percent"]) == ("slower", pytest.approx(4))
     assert "+100.0%" in cli("db", "diff", new, old, status=1).stdout
 
 
@@ -118,7 +118,7 @@ def test_prune_repairs_a_truncated_file_and_keeps_a_copy(cli, prepared):
     damaged = folder.file.read_bytes()
     assert len(cli.json("db", "list", "--db", folder, status=1)["records"]) == 9
     report = cli.json("db", "prune", "--db", folder)
-    assert (report["repaired"], report["binaries_removed"]) == (1, 0)
+    assert (report["faults_repaired"], report["binaries_removed"]) == (1, 0)
     assert cli.json("db", "verify", "--db", folder)["records"] == 9
     assert [path.read_bytes() for path in folder.path.glob("*.damaged")] == [damaged]
 
@@ -129,11 +129,11 @@ def test_prune_removes_only_what_it_is_asked_to(cli, prepared, model):
     for name, modified in (("old.unfinished", (0, 0)), ("new.unfinished", None)):
         (folder.path / name).touch()
         os.utime(folder.path / name, modified)
-    assert cli.json("db", "prune", "--predicted", "--dry-run", "--db", folder)["removed"] == 10
-    assert cli.json("db", "prune", "--stale", "--emulated", "--keep", *model, "--db", folder)["removed"] == 0
+    assert cli.json("db", "prune", "--predicted", "--dry-run", "--db", folder)["records_removed"] == 10
+    assert cli.json("db", "prune", "--stale", "--emulated", "--keep", *model, "--db", folder)["records_removed"] == 0
     assert folder.files() == before | {"new.unfinished": b""}
 
-    assert cli.json("db", "prune", "--keep", "30x160x64", "--db", folder)["kept"] == 1
+    assert cli.json("db", "prune", "--keep", "30x160x64", "--db", folder)["records_kept"] == 1
     cli("db", "verify", "--db", folder)
     cli("db", "prune", "--predicted", "--db", folder)
     assert list((folder.path / "kernels").iterdir()) == []
@@ -155,7 +155,7 @@ def test_coverage(cli, prepared, model):
     assert [miss["problem"]["m"] for miss in coverage(*model, status=1)["missing"]] == [16]
     first_binary(folder).unlink()
     folder.edit(lambda records: records[0]["problem"].update(m=16))
-    assert coverage(*model, status=1)["missing"][0]["reason"] == "a compiled kernel is missing"
+    assert coverage(*model, status=1)["missing"][0]["reason"] == "a compiled kernel is missing or damaged"
 
 
 class Page(HTMLParser):

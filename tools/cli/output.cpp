@@ -8,12 +8,13 @@
 #include <nlohmann/json.hpp>
 
 #include "base/error.hpp"
+#include "base/printable.hpp"
 
 namespace gemmtune::cli {
 namespace {
 
 void write_line(std::FILE* stream, std::string_view text) {
-  std::fwrite(text.data(), 1, text.size(), stream);
+  std::fwrite(printable(text).data(), 1, text.size(), stream);
   std::fputc('\n', stream);
 }
 

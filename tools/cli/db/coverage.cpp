@@ -1,13 +1,14 @@
 #include <cmath>
+#include <map>
 #include <nlohmann/json.hpp>
 
 #include "base/error.hpp"
-#include "base/file.hpp"
+#include "catalog/catalog.hpp"
 #include "cli/output.hpp"
 #include "cli/settings_flags.hpp"
 #include "cli/variant_text.hpp"
 #include "cli/workload_flags.hpp"
-#include "jit/binary.hpp"
+#include "jit/compiler.hpp"
 #include "model/json.hpp"
 #include "runtime/context.hpp"
 
@@ -77,15 +78,19 @@ class Coverage : public Command {
   }
 
  private:
-  std::optional<std::string> why_missed(runtime::Context& context, const Problem& problem) const {
+  std::optional<std::string> why_missed(runtime::Context& context, const Problem& problem) {
     const auto match = context.look_up(problem);
     if (!match) return "no record";
     if (measured_ && match->record.origin != Origin::measured) return format("only {}", name(match->record.origin));
-    const std::string& folder = match->shipped ? context.settings().shipped_db : context.settings().db;
-    Record needed{
-        .best = match->entries.front(), .fallback = match->record.fallback, .verification = match->record.verification};
+    const Entry& entry = match->entries.front();
+    if (entry.binaries.empty() || entry.launch_interface != catalog::launch_interface(entry.variant.kernel)) {
+      return "its kernel must be compiled again";
+    }
+    Record needed{.best = entry, .fallback = match->record.fallback, .verification = match->record.verification};
     for (const std::string& hash : binaries(needed)) {
-      if (stamp_of(jit::binary_path(folder, hash)) == FileStamp{}) return "a compiled kernel is missing";
+      const auto [known, is_new] = intact_.try_emplace(hash);
+      if (is_new) known->second = context.compiler().find(hash) != nullptr;
+      if (!known->second) return "a compiled kernel is missing or damaged";
     }
     return std::nullopt;
   }
@@ -93,6 +98,7 @@ class Coverage : public Command {
   WorkloadFlags input_;
   SettingsFlags settings_;
   bool measured_ = false;
+  std::map<std::string, bool> intact_;  // by hash
 };
 
 }  // namespace

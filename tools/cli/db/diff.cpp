@@ -38,17 +38,19 @@ class Diff : public Command {
     for (db::Table& table : new_tables) {
       db::Table* old_table = table_named(old_tables, table.name());
       table.for_each([&](const Record& record) {
-        add(table.name(), old_table != nullptr ? old_table->find(record.problem) : std::nullopt, record);
+        add(table, old_table != nullptr ? old_table->find(record.problem) : std::nullopt, record);
       });
     }
     for (db::Table& table : old_tables) {
       db::Table* new_table = table_named(new_tables, table.name());
       table.for_each([&](const Record& record) {
-        if (new_table == nullptr || !new_table->find(record.problem)) add(table.name(), record, std::nullopt);
+        if (new_table == nullptr || !new_table->find(record.problem)) add(table, record, std::nullopt);
       });
     }
-    print();
-    const int status = report_faults(faults_of(old_tables)) | report_faults(faults_of(new_tables));
+    std::vector<std::string> faults = faults_of(old_tables);
+    for (std::string& fault : faults_of(new_tables)) faults.push_back(std::move(fault));
+    print(faults);
+    const int status = report_faults(faults);
     return counts_["slower"] > 0 ? exit_failure : status;
   }
 
@@ -63,7 +65,7 @@ class Diff : public Command {
     return old->best.variant == now->best.variant ? "same" : "variant";
   }
 
-  void add(const std::string& device, const std::optional<Record>& old, const std::optional<Record>& now) {
+  void add(const db::Table& table, const std::optional<Record>& old, const std::optional<Record>& now) {
     const std::string kind = kind_of(old, now);
     ++counts_[kind];
     if (kind == "same") return;
@@ -71,21 +73,23 @@ class Diff : public Command {
     const bool comparable = old && now && kind != "origin";
     const double percent = comparable ? 100 * (now->best.time_us / old->best.time_us - 1) : 0;
     if (json) {
-      Json& change =
-          changes_.emplace_back(Json{{"device", device}, {"problem", as_json(latest.problem)}, {"change", kind}});
+      Json& change = changes_.emplace_back(Json{{"device", device_id(table)},
+                                                {"file", table.file_name()},
+                                                {"problem", as_json(latest.problem)},
+                                                {"change", kind}});
       if (old) change["old"] = side_json(*old);
       if (now) change["new"] = side_json(*now);
-      if (comparable) change["percent"] = percent;
+      if (comparable) change["change_percent"] = percent;
       return;
     }
     const auto time = [](const std::optional<Record>& record) {
       return record ? format("{} {}", significant(record->best.time_us), name(record->origin)) : "";
     };
-    table_.add({kind, device, problem_summary(latest.problem), layout_names(latest.problem.layout), time(old),
+    table_.add({kind, table.name(), problem_summary(latest.problem), layout_names(latest.problem.layout), time(old),
                 time(now), comparable ? format("{:+.1f}%", percent) : "", variant_summary(latest.best.variant)});
   }
 
-  void print() {
+  void print(const std::vector<std::string>& faults) {
     Json result = {{"threshold_percent", threshold_.value_or(default_threshold_percent)}};
     std::vector<std::string> totals;
     bool changed = false;
@@ -96,6 +100,7 @@ class Diff : public Command {
       changed |= kind != "same" && counts_[kind] > 0;
     }
     result["changes"] = std::move(changes_);
+    result["faults"] = faults;
     if (json) return print_json(result);
     if (changed) print_line(table_.text());
     print_line(join(totals, ", "));

@@ -20,12 +20,12 @@ std::vector<db::Table> open_existing(const std::string& folder, std::string_view
   if (!is_folder(folder)) invalid("the database is \"{}\", but there is no such folder", folder);
   std::vector<db::Table> tables = db::open_tables(folder);
   if (device.empty()) return tables;
-  std::erase_if(tables, [device](const db::Table& table) {
-    return (table.device() ? table.device()->id : table.name()) != device;
-  });
+  std::erase_if(tables, [device](const db::Table& table) { return device_id(table) != device; });
   if (tables.empty()) registry_device(device);  // refuses a misspelt id
   return tables;
 }
+
+std::string device_id(const db::Table& table) { return table.device() ? table.device()->id : table.name(); }
 
 const Device* card_of(const db::Table& table) {
   for (const Device& card : registry()) {

@@ -21,6 +21,9 @@ std::string database_folder(const SettingsFlags& settings);
 // Throws if there is no such folder. A `device` id keeps only its tables.
 std::vector<db::Table> open_existing(const std::string& folder, std::string_view device = {});
 
+// Its file's name stands in if no header could be read.
+std::string device_id(const db::Table& table);
+
 // The registry's card that the table is for. Null for any other, such as a MIG slice.
 const Device* card_of(const db::Table& table);
 

@@ -38,7 +38,8 @@ class List : public Command {
     for (db::Table& table : tables) {
       table.for_each([&](const Record& record) {
         Json shown = as_json(record);
-        shown["device"] = table.device() ? table.device()->id : table.name();
+        shown["device"] = device_id(table);
+        shown["file"] = table.file_name();
         shown["stale"] = is_stale(record);
         if (!previous.empty()) print_line(previous + ",");
         previous = json_text(shown);
@@ -80,7 +81,7 @@ std::optional<std::string> defect_of(const Record& record, const Device* card) {
   if (card != nullptr) {
     if (auto reason = catalog::check(*card, record.problem, own.variant)) return reason;
   }
-  if (own.binaries.empty()) return "it names no binary";
+  if (own.binaries.empty()) return "it names no binary, or fails its checksum; `gemmtune tune` mends it";
   if (own.launch_interface != interface) return "its binaries are for another release's launch interface";
   return std::nullopt;
 }
@@ -119,11 +120,7 @@ class Verify : public Command {
     const std::vector<std::string> file_faults = faults_of(tables);
     faults.insert(faults.begin(), file_faults.begin(), file_faults.end());
     if (json) {
-      print_json({{"ok", faults.empty()},
-                  {"records", records},
-                  {"stale", stale},
-                  {"binaries", stored.size()},
-                  {"faults", faults}});
+      print_json({{"records", records}, {"stale", stale}, {"binaries", stored.size()}, {"faults", faults}});
     } else {
       print_line(format("{}: {} ({} stale), {} compiled, {}", folder, counted(records, "record"), stale,
                         counted(std::ssize(stored), "kernel"), counted(std::ssize(faults), "fault")));

@@ -35,7 +35,7 @@ class Merge : public Command {
       copy_records(source);
     }
     if (json) {
-      print_json({{"merged", merged_}, {"binaries", binaries_}, {"faults", faults_}});
+      print_json({{"records_merged", merged_}, {"binaries_merged", binaries_}, {"faults", faults_}});
     } else {
       print_line(format("{} and {} merged into {}", counted(merged_, "record"), counted(binaries_, "compiled kernel"),
                         folder_));
@@ -44,27 +44,29 @@ class Merge : public Command {
   }
 
  private:
-  bool has_binary(const std::string& hash) const {
+  // One file that cannot be copied stops no other.
+  template <class Copy>
+  void attempt(const Copy& copy) {
     try {
-      return jit::read_binary(folder_, hash) != nullptr;
-    } catch (const Error&) {
-      return false;  // damaged, and about to be replaced
+      copy();
+    } catch (const Error& error) {
+      faults_.emplace_back(error.what());
     }
   }
 
   void copy_binaries(const std::string& source) {
     for (const std::string& hash : jit::list_binaries(source)) {
-      if (has_binary(hash)) continue;
-      try {
+      if (jit::has_binary(folder_, hash)) continue;
+      attempt([&] {
         if (const auto binary = jit::read_binary(source, hash)) jit::write_binary(folder_, *binary);
         ++binaries_;
-      } catch (const Error& error) {
-        faults_.emplace_back(error.what());
-      }
+      });
     }
     for (const std::string& key : jit::list_references(source)) {
-      const auto theirs = jit::read_reference(source, key), ours = jit::read_reference(folder_, key);
-      if (theirs && (!ours || *theirs < *ours)) jit::write_reference(folder_, key, *theirs);
+      attempt([&] {
+        const auto theirs = jit::read_reference(source, key), ours = jit::read_reference(folder_, key);
+        if (theirs && (!ours || *theirs < *ours)) jit::write_reference(folder_, key, *theirs);
+      });
     }
   }
 
@@ -72,11 +74,7 @@ class Merge : public Command {
     std::vector<db::Table> tables = db::open_tables(source);
     for (db::Table& table : tables) {
       if (table.refused() || !table.device()) continue;
-      try {
-        merged_ += db::Table(folder_, table.name()).merge(table, outranks);
-      } catch (const Error& error) {
-        faults_.emplace_back(error.what());
-      }
+      attempt([&] { merged_ += db::Table(folder_, table.name()).merge(table, outranks); });
     }
     for (std::string& fault : faults_of(tables)) faults_.push_back(std::move(fault));
   }

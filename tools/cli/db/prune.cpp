@@ -35,21 +35,20 @@ class Prune : public Command {
     }
     std::vector<std::string> faults;
     for (db::Table& table : open_existing(folder_)) {
+      if (!table.refused()) prune_records(table);
       if (table.refused()) {
         faults.push_back(format("{}; no compiled kernel is removed, since it may name any", table.faults().front()));
-      } else {
-        prune_records(table);
       }
     }
     // Whoever mends the copy of a faulty file by hand will want its kernels.
-    if (faults.empty() && repaired_ == 0) prune_binaries();
+    if (faults.empty() && repaired_ == 0) prune_binaries(faults);
     if (repaired_ > 0 && !dry_run_)
       print_note("Each faulty file has a copy that ends in .damaged. Its kernels stay until the next prune.");
     for (const std::string& folder : {folder_, folder_ + "/kernels"}) remove_abandoned(folder);
     if (json) {
-      print_json({{"kept", kept_},
-                  {"removed", removed_},
-                  {"repaired", repaired_},
+      print_json({{"records_kept", kept_},
+                  {"records_removed", removed_},
+                  {"faults_repaired", repaired_},
                   {"binaries_removed", binaries_removed_},
                   {"bytes_removed", bytes_removed_},
                   {"dry_run", dry_run_},
@@ -96,13 +95,16 @@ class Prune : public Command {
     }
   }
 
-  void prune_binaries() {
+  void prune_binaries(std::vector<std::string>& faults) {
     std::set<std::string> left;
     for (const std::string& hash : jit::list_binaries(folder_)) {
       try {
         if (named_.contains(hash) && jit::read_binary(folder_, hash)) left.insert(hash);
-      } catch (const Error& error) {
+      } catch (const jit::DamagedBinary& error) {
         print_note(error.what());
+      } catch (const Error& error) {
+        faults.emplace_back(error.what());
+        left.insert(hash);
       }
       if (left.contains(hash)) continue;
       remove(jit::binary_path(folder_, hash));
