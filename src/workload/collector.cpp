@@ -74,7 +74,7 @@ void Collector::line(int64_t number, const std::function<void()>& read) {
   try {
     read();
     ++workload_.imported;
-  } catch (const Ambiguous& error) {
+  } catch (const Refusal& error) {
     refuse(number, error.what());
   } catch (const Error& error) {
     const Skipped skipped{path_, number, error.status() == GEMMTUNE_ERROR_NOT_SUPPORTED,
@@ -85,7 +85,6 @@ void Collector::line(int64_t number, const std::function<void()>& read) {
     if (workload_.unreadable > max_unreadable)
       refuse(number, format("more than {} lines are unreadable", max_unreadable));
   }
-  if (workload_.items.size() > max_items) refuse(number, format("there are more than {} problems", max_items));
 }
 
 void Collector::refuse(int64_t line, std::string_view reason) const { invalid("{}: {}", place(path_, line), reason); }
@@ -99,6 +98,7 @@ void Collector::note(std::string_view text) {
 void Collector::add(const Item& item) {
   const auto [position, is_new] = positions_.emplace(item.problem, workload_.items.size());
   if (is_new) {
+    if (workload_.items.size() == max_items) throw Refusal(format("there are more than {} problems", max_items));
     workload_.items.push_back(item);
     workload_.items.back().name = item.name.substr(0, max_name_bytes);
     return;

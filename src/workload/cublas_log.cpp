@@ -84,6 +84,8 @@ void add_call(const Fields& fields, Collector& collector) {
 
 // "A=0X10 Adesc=[rows=2 cols=3]" gives A, Adesc.rows and Adesc.cols.
 Fields read_pairs(std::string_view text) {
+  constexpr size_t max_line_bytes = 8192;  // real ones have under 2,000
+  if (text.size() > max_line_bytes) invalid("the line is longer than {} bytes", max_line_bytes);
   Fields pairs;
   std::string group;
   for (std::string_view word : split(text, ' ')) {

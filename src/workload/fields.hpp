@@ -29,9 +29,9 @@ Problem problem_from_fields(const Fields& fields);
 // Sets order and layout from the storage of A, B and D, where true is row-major.
 void set_storage(Fields& fields, std::array<bool, 3> row_major);
 
-// Input with two readings. It stops an import, whereas a line with no reading is only skipped.
-struct Ambiguous : Error {
-  explicit Ambiguous(const std::string& message) : Error(GEMMTUNE_ERROR_INVALID_ARGUMENT, message) {}
+// Input with two readings, or past a limit. It stops an import, whereas a line with no reading is only skipped.
+struct Refusal : Error {
+  explicit Refusal(const std::string& message) : Error(GEMMTUNE_ERROR_INVALID_ARGUMENT, message) {}
 };
 
 // Whether the text is digits in threes with `separator` between them, as in 1,048,576.

@@ -7,6 +7,12 @@
 namespace gemmtune::workload {
 namespace {
 
+Json parse_document(std::string_view text) {
+  constexpr size_t max_document_bytes = size_t{64} << 20;
+  if (text.size() > max_document_bytes) invalid("a JSON document may have 64 MiB at most; use JSON Lines");
+  return parse_json(text, {.comments = true});
+}
+
 std::string cell_of(const Json& value) {
   if (value.is_null()) return {};
   return value.is_string() ? std::string(trim(value.get_ref<const std::string&>())) : json_text(value);
@@ -64,13 +70,19 @@ bool looks_like_json(std::string_view text) {
   return text.starts_with('{') || text.starts_with("//") || text.starts_with("/*");
 }
 
-// A recording's first line may be torn, so its second counts too. A list laid out one element a line starts with '['.
+// A full disk may have torn any number of a recording's first lines. A list laid out one element a line starts with
+// '['.
 bool is_json_lines(std::string_view text) {
-  int64_t lines = 0, objects = 0;
+  int64_t lines = 0, leading_objects = 0, recorded = 0;
+  bool as_recorded = false;
   for_each_line(text.substr(0, size_t{1} << 16), [&](int64_t, std::string_view line) {
-    if (++lines <= 2) objects += line.starts_with('{') && line.ends_with('}');
+    constexpr std::string_view opening = "{\"problem\":{";
+    if (++lines == 1) as_recorded = line.size() > 1 && opening.starts_with(line.substr(0, opening.size()));
+    const bool object = line.starts_with('{') && line.ends_with('}');
+    leading_objects += lines <= 2 && object;
+    recorded += as_recorded && object;
   });
-  return text.starts_with('{') && lines > 1 && (objects == 2 || (objects == 1 && text.starts_with("{\"problem\"")));
+  return text.starts_with('{') && lines > 1 && (leading_objects == 2 || recorded > 0);
 }
 
 }  // namespace
@@ -80,15 +92,13 @@ bool read_json(std::string_view text, Collector& collector) {
   if (!looks_like_json(start)) return false;
   if (is_json_lines(start)) {
     for_each_line(text, [&](int64_t number, std::string_view line) {
-      collector.line(number, [&] { add_element(parse_json(line), collector); });
+      collector.line(number, [&] { add_element(parse_document(line), collector); });
     });
     return true;
   }
-  constexpr size_t max_document_bytes = size_t{64} << 20;
-  if (text.size() > max_document_bytes) collector.refuse(0, "a JSON document may have 64 MiB at most; use JSON Lines");
   Json document;
   try {
-    document = parse_json(text);
+    document = parse_document(text);
   } catch (const Error& error) {
     collector.refuse(0, error.what());
   }

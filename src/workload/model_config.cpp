@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <nlohmann/json.hpp>
+#include <set>
 
 #include "base/arithmetic.hpp"
 #include "model/json.hpp"
@@ -13,6 +14,7 @@ namespace gemmtune::workload {
 namespace {
 
 constexpr int64_t max_layers = 1024, max_width = int64_t{1} << 24;
+constexpr size_t max_name_bytes = 256, max_patterns = 1000;
 constexpr std::string_view known_families[] = {"llama",       "mistral",     "mixtral", "qwen2", "qwen3",
                                                "deepseek_v2", "deepseek_v3", "gpt_oss", "gemma"};
 // These share a known prefix, but have other layers.
@@ -35,7 +37,10 @@ class Section {
 
   std::string text(const char* name) const {
     if (!has(name)) return {};
-    return lower(trim((*this)[name].is_string() ? (*this)[name].get<std::string>() : json_text((*this)[name])));
+    const Json& value = (*this)[name];
+    const std::string written = value.is_string() ? value.get<std::string>() : json_text(value);
+    if (written.size() > max_name_bytes) invalid("{} is {:.40}..., but must be a word or a number", name, written);
+    return lower(trim(written));
   }
 
   int64_t size(const char* name, int64_t most = max_width) const {
@@ -49,6 +54,41 @@ class Section {
 
  private:
   const Json& json_;
+};
+
+// The modules that a quantisation leaves alone. It names them by any run of their dotted path, with wildcards.
+class Exemptions {
+ public:
+  explicit Exemptions(const Section& quantisation) {
+    for (const char* list : {"modules_to_not_convert", "ignored_layers"}) {
+      for (const Json& entry : quantisation[list]) {
+        if (!entry.is_string() || entry.get_ref<const std::string&>().size() > max_name_bytes) continue;
+        const std::string run = format(".{}.", entry.get<std::string>());
+        if (run.find_first_of("*?[") == std::string::npos) {
+          runs_.insert(run);
+        } else {
+          patterns_.push_back(format("*{}*", run));
+        }
+      }
+    }
+    if (patterns_.size() > max_patterns)
+      invalid("more than {} of the modules to leave alone have wildcards", max_patterns);
+  }
+
+  // `path` begins and ends with a dot.
+  bool cover(const std::string& path) const {
+    for (size_t first = 0; first != std::string::npos; first = path.find('.', first + 1)) {
+      for (size_t last = first; (last = path.find('.', last + 1)) != std::string::npos;) {
+        if (runs_.contains(path.substr(first, last + 1 - first))) return true;
+      }
+    }
+    return std::ranges::any_of(
+        patterns_, [&path](const std::string& pattern) { return fnmatch(pattern.c_str(), path.c_str(), 0) == 0; });
+  }
+
+ private:
+  std::set<std::string> runs_;
+  std::vector<std::string> patterns_;
 };
 
 struct Linear {
@@ -65,9 +105,14 @@ class Model {
       : whole_(config),
         text_(whole_.has("text_config") ? whole_["text_config"] : config),
         quantisation_(whole_.has("quantization_config") ? whole_["quantization_config"] : text_["quantization_config"]),
+        exemptions_(quantisation_),
         type_(text_.text("model_type")),
         hidden_(text_.size("hidden_size")),
-        gpus_(tensor_parallel) {}
+        gpus_(tensor_parallel) {
+    for (const Json& layer : text_["mlp_only_layers"]) {
+      if (layer.is_number()) dense_layers_.insert(layer.get<double>());
+    }
+  }
 
   void report(Collector& collector) {
     check_family(collector);
@@ -105,17 +150,8 @@ class Model {
     return size / gpus_;
   }
 
-  // The configuration lists the modules that it leaves alone by any run of their dotted path, with wildcards.
   bool is_quantised(std::string_view module) const {
-    if (!quantisation_.has("quant_method")) return false;
-    const std::string path = format(".model.layers.{}.{}.", layer_, module);
-    for (const char* list : {"modules_to_not_convert", "ignored_layers"}) {
-      for (const Json& pattern : quantisation_[list]) {
-        if (pattern.is_string() && fnmatch(format("*.{}.*", pattern.get<std::string>()).c_str(), path.c_str(), 0) == 0)
-          return false;
-      }
-    }
-    return true;
+    return quantisation_.has("quant_method") && !exemptions_.cover(format(".model.layers.{}.{}.", layer_, module));
   }
 
   // A layer with no `module` is never quantised.
@@ -171,11 +207,9 @@ class Model {
   }
 
   bool has_experts() const {
-    const Json& dense = text_["mlp_only_layers"];
     return experts() > 0 && layer_ >= text_.size_or("first_k_dense_replace", 0) &&
            layer_ % text_.size_or("moe_layer_freq", 1) == 0 &&
-           (layer_ + 1) % text_.size_or("decoder_sparse_step", 1) == 0 &&
-           std::find(dense.begin(), dense.end(), layer_) == dense.end();
+           (layer_ + 1) % text_.size_or("decoder_sparse_step", 1) == 0 && !dense_layers_.contains(double(layer_));
   }
 
   void add_experts() {
@@ -242,6 +276,8 @@ class Model {
   }
 
   Section whole_, text_, quantisation_;
+  Exemptions exemptions_;
+  std::set<double> dense_layers_;
   std::string type_;
   int64_t hidden_, gpus_, layer_ = 0;
   std::vector<Linear> linears_;

@@ -72,6 +72,7 @@ bool read_table(std::string_view text, Collector& collector) {
   const auto delimiter = find_delimiter(text, [](const Cells& cells) { return !columns_of(cells).empty(); });
   if (!delimiter) return false;
   Columns columns;
+  bool from_profiler = false;
   std::set<Problem> profiled;
   const int64_t open_quote = for_each_row(text, *delimiter, [&](int64_t line, const Cells& cells) {
     // Files that were joined end to end have several headers.
@@ -80,6 +81,7 @@ bool read_table(std::string_view text, Collector& collector) {
         collector.refuse(line, "there is no column m; add one, or give --tokens");
       }
       columns = std::move(header);
+      from_profiler = has(columns, "operation_kind");
       return;
     }
     if (columns.empty() || is_decoration(cells)) return;
@@ -88,8 +90,7 @@ bool read_table(std::string_view text, Collector& collector) {
                                     filled_width(cells), columns.size(), *delimiter));
     }
     collector.line(line, [&] {
-      if (!has(columns, "operation_kind"))
-        return add_row(columns, *delimiter == ',' ? without_thousands(cells) : cells, collector);
+      if (!from_profiler) return add_row(columns, *delimiter == ',' ? without_thousands(cells) : cells, collector);
       // The profiler has a row for each kernel that it tried, so repeats are not calls.
       const Problem problem = profiled_problem(columns, cells);
       if (profiled.insert(problem).second) collector.add(Item{problem});
