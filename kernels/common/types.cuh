@@ -76,7 +76,8 @@ DEVICE Bits<2 * bytes_of(Type)> encode_pair(Value low, Value high) {
     const auto saturate = [](float value) { return min(max(__float2int_rn(value), lowest), lowest + 255) & 0xff; };
     pair = saturate(low) | saturate(high) << 8;
   } else {
-#if __CUDA_ARCH__ >= 890
+// NVRTC 12.0 knows the instruction only from Hopper on.
+#if __CUDA_ARCH__ >= 900 || (__CUDA_ARCH__ == 890 && 100 * __CUDACC_VER_MAJOR__ + __CUDACC_VER_MINOR__ > 1200)
     if constexpr (Type == e4m3) asm("cvt.rn.satfinite.e4m3x2.f32 %0, %2, %1;" : "=h"(pair) : "f"(low), "f"(high));
     if constexpr (Type == e5m2) asm("cvt.rn.satfinite.e5m2x2.f32 %0, %2, %1;" : "=h"(pair) : "f"(low), "f"(high));
 #else

@@ -110,6 +110,8 @@ class Consumer {
     StripWriter<Layout> writer(arguments_, shared_base() + config::staging_offset, warp_, &map_d);
     Scheduler<multicast> scheduler(arguments_.schedule);
     const int me = warp_ / 4;
+    // A tile's first MMA overwrites these. But ptxas 12.8 and older serialise every wgmma if they begin undefined.
+    Reduce::Sums sums = {};
     follow_previous_kernel();
     for (int turn = 0; scheduler.has_work(); ++turn) {
       const Work work = scheduler.next();
@@ -121,7 +123,6 @@ class Consumer {
       if (config::ping_pong && turn > 0) sync_threads(first_turn + me, 256);
       Place place = corner_of(work);
       place.row += first_row_ + warp_ % 4 * 16;
-      Reduce::Sums sums;
       multiply(work, place, sums, [&] {
         if (config::ping_pong && scheduler.has_work()) signal_threads(first_turn + 1 - me, 256);
       });
