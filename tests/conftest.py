@@ -1,5 +1,6 @@
 """Fixtures that every folder's tests share."""
 
+import contextlib
 import json
 import os
 import subprocess
@@ -8,6 +9,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import pytest
+
+from support.ranks import Ranks
 
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = Path(os.environ.get("GEMMTUNE_BUILD_DIR", ROOT / "build"))
@@ -89,3 +92,9 @@ def cli(tmp_path):
 def session_cli(tmp_path_factory):
     """`cli` for fixtures that outlive one test."""
     return Cli(clean_environment(tmp_path_factory.mktemp("cache")))
+
+
+@pytest.fixture(scope="module")
+def ranks(session_cli, build):
+    with contextlib.closing(Ranks(session_cli, build)) as started:
+        yield started

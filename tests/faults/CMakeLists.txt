@@ -1,1 +1,2 @@
 # Programs and stand-ins that deceive the library from outside.
+include(storage.cmake)
