@@ -4,7 +4,7 @@
 
 namespace verify {
 
-constexpr int interface = 1;
+constexpr int interface = 2;
 constexpr int threads = 256;
 constexpr int guard_bytes = 1024;
 constexpr unsigned char poison = 0xff;  // NaN in every floating-point type
@@ -36,7 +36,7 @@ struct Fill {
 enum class Activation : int { none, relu, gelu, gelu_tanh, silu };
 
 struct Verdict {
-  unsigned long long wrong, overwritten;
+  unsigned long long wrong, overwritten, checksum;
   long long index;  // one wrong element, counted from D's first
   double found, expected, tolerance;
 };
@@ -55,11 +55,21 @@ struct Compare {
   unsigned long long verdict;
 };
 
+// Adds to the verdict's checksum a sum that any one changed word alters.
+struct Checksum {
+  unsigned long long address;
+  long long words;  // of 8 bytes
+  unsigned long long verdict;
+};
+
+enum class Job : int { fill, compare, checksum };
+
 struct Arguments {
-  int compares;
+  Job job;
   union {
     Fill fill;
     Compare compare;
+    Checksum checksum;
   };
 };
 

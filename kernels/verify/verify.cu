@@ -1,4 +1,4 @@
-// Fills an operand, or compares a result with its reference. One thread takes one element at a time.
+// Fills an operand, compares a result with its reference, or sums the inputs. One thread takes one element at a time.
 #include "verify/elements.cuh"
 
 namespace verify {
@@ -103,12 +103,18 @@ __device__ inline void compare(const Compare& job) {
   }
 }
 
+__device__ inline void checksum(const Checksum& job) {
+  unsigned long long sum = 0;
+  for (long long index = first_index(); index < job.words; index += index_step()) {
+    sum += at<unsigned long long>(job.address, index) * (2 * index + 1);
+  }
+  if (sum != 0) atomicAdd(&at<Verdict>(job.verdict, 0).checksum, sum);
+}
+
 }  // namespace verify
 
 extern "C" __global__ void __launch_bounds__(verify::threads) gemmtune_verify(const verify::Arguments arguments) {
-  if (arguments.compares) {
-    verify::compare(arguments.compare);
-  } else {
-    verify::fill(arguments.fill);
-  }
+  if (arguments.job == verify::Job::fill) verify::fill(arguments.fill);
+  if (arguments.job == verify::Job::compare) verify::compare(arguments.compare);
+  if (arguments.job == verify::Job::checksum) verify::checksum(arguments.checksum);
 }

@@ -17,7 +17,7 @@ constexpr std::string_view supported_types =
     "i32, u32, i8, u8, f16, bf16, f32; any mix of e4m3 and e5m2 (f32) -> f16, bf16, f32, e4m3, e5m2; nvfp4 (f32) -> "
     "f16, bf16, f32";
 
-constexpr double max_operand_bytes = 0x1p48;
+constexpr double max_output_bytes = 0x1p48, max_input_bytes = 0x1p54;
 
 template <class Value>
 bool among(Value value, std::initializer_list<Value> choices) {
@@ -106,9 +106,16 @@ void check_sizes(const Problem& problem) {
        {std::pair{"m", problem.m}, {"n", problem.n}, {"k", problem.k}, {"batch", problem.batch}}) {
     if (size < 0 || size > max_size) invalid("{} is {}, but must be from 0 to {}", argument, size, max_size);
   }
-  if (double(problem.m) * double(problem.n) * double(problem.batch) * bytes(problem.d) > max_operand_bytes) {
+  if (double(problem.m) * double(problem.n) * double(problem.batch) * bytes(problem.d) > max_output_bytes) {
     invalid("m, n and batch are {}, {} and {}, but D must be smaller than 2^48 bytes", problem.m, problem.n,
             problem.batch);
+  }
+  // A batch may repeat one matrix, but scratch operands and repacked ones hold every copy.
+  if (double(std::max(problem.m, problem.n)) * double(problem.k) * double(problem.batch) * bytes(problem.a) >=
+      max_input_bytes) {
+    invalid(
+        "m, n, k and batch are {}, {}, {} and {}, but A and B must each be smaller than 2^54 bytes, repeats included",
+        problem.m, problem.n, problem.k, problem.batch);
   }
   if (problem.workspace_bytes < 0) invalid("workspace_bytes is {}, but must not be negative", problem.workspace_bytes);
 }

@@ -136,6 +136,10 @@ std::shared_ptr<Loader::Kernel> Loader::kernel(const jit::Binary& binary, const 
 }
 
 Plan Loader::load(Recipe recipe, const std::vector<jit::BinaryPointer>& binaries) {
+  // Loading may wait for the kernel that never ends.
+  if (gpu::resources_abandoned()) {
+    throw gpu::DriverError(CUDA_ERROR_LAUNCH_TIMEOUT, "a kernel has hung, so this process can load no more");
+  }
   if (binaries.size() != recipe.steps.size()) {
     fail(GEMMTUNE_ERROR_DATABASE, "there are {} binaries for {} steps", binaries.size(), recipe.steps.size());
   }

@@ -138,10 +138,15 @@ std::optional<Prepared> Engine::serve(const Match& match, bool capturing) {
       }
       const std::string key = identity(built.entry);
       if (as_timed && record.origin == timed_origin(device)) verdicts_.try_emplace(key);
-      if (!verdicts_.contains(key) && !capturing) verdicts_[key] = verify_small(match, built);
+      try {
+        if (!verdicts_.contains(key) && !capturing) verdicts_[key] = verify_small(match, built);
+      } catch (const Error& error) {
+        if (error.status() != GEMMTUNE_ERROR_OUT_OF_MEMORY) throw;
+        log::warn("{} runs unverified: {}", describe(entry.variant), error.what());
+      }
       if (!verdicts_.contains(key)) {
         services_.unverified += run_unverified_.insert(key).second;
-        prepared.provisional = true;
+        prepared.provisional = capturing;
       } else if (const auto& reason = verdicts_[key]) {
         fail(GEMMTUNE_ERROR_NOT_SUPPORTED, "{}", *reason);
       }
@@ -193,12 +198,7 @@ std::optional<std::string> Engine::verify_small(const Match& match, const tune::
 }
 
 bool Engine::is_tuned(const Record& record) {
-  const Entry& own = record.fallback ? *record.fallback : record.best;
-  if (record.origin == Origin::predicted || !tune::searched_with(record, services_.settings.effort) ||
-      !tune::is_current(own) || tune::is_listed(record.failed, own.variant) ||
-      catalog::check(loader_.device(), record.problem, own.variant)) {
-    return false;
-  }
+  if (!tune::is_settled(record, loader_.device(), services_.settings.effort)) return false;
   if (!record.fallback) return true;
   const Turn turn(*this);
   return cublaslt() == nullptr || !cublaslt()->check(record.problem, record.best.variant);
@@ -206,7 +206,8 @@ bool Engine::is_tuned(const Record& record) {
 
 Record Engine::tune(const Problem& problem, const TuneOptions& options) {
   const std::optional<Record> earlier = records_.find(problem);
-  if (!options.force && earlier && is_tuned(*earlier)) {
+  const bool budgeted = options.budget_ms > 0 || services_.settings.budget_ms > 0;
+  if (!options.force && earlier && is_tuned(*earlier) && (budgeted || !tune::cut_short_by_given_budget(*earlier))) {
     ++services_.hits;
     return *earlier;
   }
@@ -228,8 +229,8 @@ Record Engine::measure(const Problem& problem, const std::optional<Record>& earl
   tune::Search search = services_.search(options.observer);
   search.skip = options.skip;
   if (options.budget_ms > 0) search.budget_ms = options.budget_ms;
-  if (earlier && tune::is_current(earlier->fallback.value_or(earlier->best)) && !options.force) {
-    search.skip.insert(search.skip.end(), earlier->failed.begin(), earlier->failed.end());
+  if (earlier && !options.force) {
+    for (Failure& failure : tune::standing_failures(*earlier)) search.skip.push_back(std::move(failure));
   }
   if (problem.cublaslt) search.cublaslt = cublaslt();
   std::vector<Failure> failures = search.skip;

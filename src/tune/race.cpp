@@ -42,7 +42,7 @@ class Rounds {
         return false;
       }
       const double time_us = sample_(contestant);
-      round[contestant] = std::isfinite(time_us) && time_us > floor_us_ ? time_us : impossible;
+      round[contestant] = is_possible(time_us, floor_us_) ? time_us : impossible;
     }
     rounds_.push_back(std::move(round));
     return true;
@@ -119,6 +119,22 @@ void drop_clear_losers(std::vector<size_t>& field, const Rounds& heats, const Ra
   });
 }
 
+std::vector<size_t> choose_finalists(std::vector<size_t> standings, const Rounds& heats, const RaceRules& rules) {
+  std::vector<size_t> finalists;
+  for (const size_t contestant : standings) {
+    if (finalists.size() < rules.finalists || leads_team(contestant, standings, rules)) finalists.push_back(contestant);
+  }
+  // A tie goes by rank. Were the best-ranked to need luck in the heats, equals would win by turns from run to run.
+  constexpr double within_luck = 1.04;
+  std::erase_if(standings, [&](size_t other) { return median(heats.ratios(other, finalists.front())) > within_luck; });
+  std::sort(standings.begin(), standings.end());
+  standings.resize(std::min(standings.size(), rules.finalists / 2));
+  for (const size_t contestant : standings) {
+    if (!contains(finalists, contestant)) finalists.push_back(contestant);
+  }
+  return finalists;
+}
+
 }  // namespace
 
 RaceResult race(size_t contestants, const Sampler& sample, const RaceRules& rules) {
@@ -129,11 +145,7 @@ RaceResult race(size_t contestants, const Sampler& sample, const RaceRules& rule
     result.partial = !heats.run(field, rules.spent);
     drop_clear_losers(field, heats, rules);
   }
-  std::vector<size_t> finalists;
-  const std::vector<size_t> standings = heats.standings(field);
-  for (const size_t contestant : standings) {
-    if (finalists.size() < rules.finalists || leads_team(contestant, standings, rules)) finalists.push_back(contestant);
-  }
+  const std::vector<size_t> finalists = choose_finalists(heats.standings(field), heats, rules);
   for (int round = 0; round < rules.final_rounds && !result.partial; ++round) {
     result.partial = !finals.run(finalists, rules.spent);
   }
@@ -156,6 +168,22 @@ RaceResult race(size_t contestants, const Sampler& sample, const RaceRules& rule
     result.timings[contestant] = heats.timing(contestant);
   }
   return result;
+}
+
+void warm_up(size_t contestants, const Sampler& sample, const std::function<double()>& spent_ms, double least_ms,
+             double most_ms, double floor_us) {
+  constexpr int most_rounds = 10000;  // should the clock crawl
+  double previous_us = 0;
+  for (int round = 0; round < most_rounds; ++round) {
+    double total_us = 0;
+    for (size_t contestant = 0; contestant < contestants; ++contestant) {
+      if (spent_ms() >= most_ms) return;
+      if (const double time_us = sample(contestant); is_possible(time_us, floor_us)) total_us += time_us;
+    }
+    const bool clock_stands_still = total_us == 0;
+    if (clock_stands_still || (spent_ms() >= least_ms && std::abs(total_us - previous_us) <= 0.01 * total_us)) return;
+    previous_us = total_us;
+  }
 }
 
 std::vector<Timing> interleave(size_t contestants, const Sampler& sample, int rounds, double floor_us) {

@@ -7,6 +7,7 @@
 #include "catalog/catalog.hpp"
 #include "catalog/source.hpp"
 #include "gpu/resources.hpp"
+#include "tune/arena.hpp"
 #include "tune/trial.hpp"
 
 namespace gemmtune::tune {
@@ -42,55 +43,11 @@ Source verify_source(const Device& device) {
   return catalog::make_source("verify/verify.cu", "gemmtune_verify", device.arch, {});
 }
 
-// Where the operands lie in one allocation, each between guards. Addresses count from its start.
-struct Arena {
-  verify::Lines a{}, b{}, c{}, d{}, bias{}, scale_a{}, scale_b{}, scale_d{}, tensor_scale_a{}, tensor_scale_b{};
-  int64_t bytes = guard_bytes;
-
-  // An operand gets exactly the alignment that the problem promises, unless that is the highest.
-  verify::Lines place(Extent extent, int64_t ld, int64_t batch, Type type, int alignment = max_alignment) {
-    if (extent.rows == 0 || extent.columns == 0) return {};
-    const int64_t start = bytes + alignment % max_alignment;
-    const verify::Lines lines{Address(start), extent.rows * batch, extent.columns, ld, format_of(type)};
-    bytes = round_up(start + lines.count * ld * lines.format.bytes + guard_bytes, guard_bytes);
-    return lines;
-  }
-
-  verify::Lines place_scales(Scale scale, int64_t lines, int64_t k) {
-    const Extent extent = scale_extent(scale, lines, k);
-    return place(extent, extent.columns, 1, scale_type(scale));
-  }
-};
-
-Arena lay_out(const Problem& problem) {
-  const Call call = make_call(problem);
-  const Extent output{problem.m, problem.n};
-  const int64_t biases = problem.bias == Bias::per_row ? problem.m : problem.n;
-  Arena arena;
-  arena.a = arena.place(stored_a(problem), call.a.ld, problem.batch, problem.a, problem.align_a);
-  arena.b = arena.place(stored_b(problem), call.b.ld, problem.batch, problem.b, problem.align_b);
-  if (problem.reads_c) arena.c = arena.place(output, call.c.ld, problem.batch, problem.c, problem.align_c);
-  arena.d = arena.place(output, call.d.ld, problem.batch, problem.d, problem.align_d);
-  if (problem.bias != Bias::none) arena.bias = arena.place({1, biases}, biases, 1, problem.bias_type);
-  arena.scale_a = arena.place_scales(problem.scale_a, problem.m, problem.k);
-  arena.scale_b = arena.place_scales(problem.scale_b, problem.n, problem.k);
-  arena.scale_d = arena.place_scales(problem.scale_d, 1, 1);
-  if (problem.a == Type::nvfp4) {
-    arena.tensor_scale_a = arena.place_scales(Scale::tensor, 1, 1);
-    arena.tensor_scale_b = arena.place_scales(Scale::tensor, 1, 1);
-  }
-  return arena;
-}
-
-verify::Lines placed(verify::Lines lines, Address base) {
-  if (lines.address != 0) lines.address += base;
-  return lines;
-}
-
 // One trial's operands, and their reference product.
 struct DataSet {
   Trial trial;
   gpu::Buffer operands, product;
+  uint64_t checksum = 0;  // of the inputs
 };
 
 }  // namespace
@@ -106,6 +63,7 @@ struct Scratch::State {
   gpu::Buffer workspace, verdict, copies;
   int64_t workspace_bytes = 0;
   verify::Arguments arguments{};
+  verify::Verdict host_verdict{};
   plan::Plan verify_kernel;
   std::array<DataSet, 2> sets;
   std::vector<Call> rotation;
@@ -116,17 +74,7 @@ struct Scratch::State {
   }
 
   Call call_on(Address base, const Trial& trial) const {
-    Call call = make_call(problem);
-    call.a.address = placed(arena.a, base).address;
-    call.b.address = placed(arena.b, base).address;
-    call.c.address = placed(arena.c, base).address;
-    call.d.address = placed(arena.d, base).address;
-    call.bias.address = placed(arena.bias, base).address;
-    call.scale_a.address = placed(arena.scale_a, base).address;
-    call.scale_b.address = placed(arena.scale_b, base).address;
-    call.scale_d.address = placed(arena.scale_d, base).address;
-    call.tensor_scale_a = placed(arena.tensor_scale_a, base).address;
-    call.tensor_scale_b = placed(arena.tensor_scale_b, base).address;
+    Call call = arena.call_on(base);
     call.alpha = trial.alpha;
     call.beta = trial.beta;
     call.workspace = workspace.get();
@@ -143,11 +91,15 @@ struct Scratch::State {
     verify_kernel = loader.load({.steps = {std::move(step)}}, {binary});
   }
 
-  DataSet make_set(const Trial& trial, const plan::Plan& reference) {
-    DataSet set{trial, gpu::allocate(arena.bytes), gpu::allocate(product_bytes())};
+  void run(const verify::Arguments& job) {
+    arguments = job;
+    verify_kernel.launch({}, stream.get());
+  }
+
+  void fill(const DataSet& set) {
+    const Trial& trial = set.trial;
     // Padding and guards stay NaN, so a kernel that reads past an edge spoils its result.
     poison(set.operands.get(), arena.bytes);
-    poison(set.product.get(), product_bytes());
     uint64_t seed = 0;
     for (const auto& [lines, values] : {std::pair{arena.a, trial.a},
                                         {arena.b, trial.b},
@@ -159,41 +111,67 @@ struct Scratch::State {
                                         {arena.tensor_scale_a, trial.scales},
                                         {arena.tensor_scale_b, trial.scales}}) {
       if (lines.address == 0) continue;
-      arguments = {.fill = {placed(lines, set.operands.get()), values.low, values.high, values.step, ++seed}};
-      verify_kernel.launch({}, stream.get());
+      run({.job = verify::Job::fill,
+           .fill = {placed(lines, set.operands.get()), values.low, values.high, values.step, ++seed}});
     }
+  }
+
+  DataSet make_set(const Trial& trial, const plan::Plan& reference) {
+    DataSet set{trial, gpu::allocate(arena.bytes), gpu::allocate(product_bytes())};
+    poison(set.product.get(), product_bytes());
+    fill(set);
     Call call = call_on(set.operands.get(), trial);
     call.d = {set.product.get(), product.ld, problem.batch > 1 ? problem.m * product.ld : 0};
     call.alpha = problem.k == 0 ? 0 : 1;
     call.beta = 0;
     reference.launch(call, stream.get());
+    clear_verdict();
+    set.checksum = read_verdict(set).checksum;
     return set;
   }
 
   int64_t product_bytes() const { return product.count * product.ld * product.format.bytes; }
 
+  void wait(int64_t launches = 1) const {
+    constexpr double patience_seconds = 20;  // for other users of the card
+    const double slowest_flops = device.emulated ? 1e7 : 1e10;
+    const double work = flops(problem) + compulsory_bytes(problem);
+    gpu::wait(stream.get(), patience_seconds + double(launches) * work / slowest_flops);
+  }
+
+  void clear_verdict() const { gpu::driver().memset_d8_async(verdict.get(), 0, sizeof(verify::Verdict), stream.get()); }
+
+  // With the checksum of the set's inputs.
+  verify::Verdict read_verdict(const DataSet& set) {
+    run({.job = verify::Job::checksum, .checksum = {set.operands.get(), arena.input_bytes / 8, verdict.get()}});
+    // A copy to pageable memory blocks without limit, so the bounded wait comes first.
+    wait();
+    gpu::driver().memcpy_dtoh_async(&host_verdict, verdict.get(), sizeof host_verdict, stream.get());
+    wait();
+    return host_verdict;
+  }
+
   void enqueue_comparison(const DataSet& set, const Call& call, Address workspace_guard) {
     const Address base = set.operands.get();
     verify::Lines expected = product;
     expected.address = set.product.get();
-    arguments = {.compares = 1,
-                 .compare = {.d = placed(arena.d, base),
-                             .product = expected,
-                             .c = placed(arena.c, base),
-                             .bias = placed(arena.bias, base),
-                             .rows = problem.m,
-                             .bias_per_row = problem.bias == Bias::per_row,
-                             .activation = static_cast<verify::Activation>(problem.activation),
-                             .scale_d = call.scale_d.address,
-                             .alpha = call.alpha,
-                             .beta = call.beta,
-                             .product_error = set.trial.product_error,
-                             .epilogue_error = set.trial.epilogue_error,
-                             .activation_error = set.trial.activation_error,
-                             .workspace_guard = workspace_guard,
-                             .verdict = verdict.get()}};
-    gpu::driver().memset_d8_async(verdict.get(), 0, sizeof(verify::Verdict), stream.get());
-    verify_kernel.launch({}, stream.get());
+    clear_verdict();
+    run({.job = verify::Job::compare,
+         .compare = {.d = placed(arena.d, base),
+                     .product = expected,
+                     .c = placed(arena.c, base),
+                     .bias = placed(arena.bias, base),
+                     .rows = problem.m,
+                     .bias_per_row = problem.bias == Bias::per_row,
+                     .activation = static_cast<verify::Activation>(problem.activation),
+                     .scale_d = call.scale_d.address,
+                     .alpha = call.alpha,
+                     .beta = call.beta,
+                     .product_error = set.trial.product_error,
+                     .epilogue_error = set.trial.epilogue_error,
+                     .activation_error = set.trial.activation_error,
+                     .workspace_guard = workspace_guard,
+                     .verdict = verdict.get()}});
   }
 
   std::optional<std::string> explain(const verify::Verdict& result, const Trial& trial) const {
@@ -239,7 +217,7 @@ VerificationKernels verification_kernels(jit::Compiler& compiler, const Device& 
 
 Scratch::Scratch(plan::Loader& loader, const VerificationKernels& kernels, const Problem& problem,
                  int64_t workspace_bytes)
-    : state_(new State{loader.device(), problem, lay_out(problem)}) {
+    : state_(new State{loader.device(), problem, Arena(problem)}) {
   State& state = *state_;
   Recipe recipe = reference_recipe(state.device, problem);
   state.product = {0, problem.m * problem.batch, problem.n, problem.n, format_of(reference_problem(problem).d)};
@@ -251,18 +229,17 @@ Scratch::Scratch(plan::Loader& loader, const VerificationKernels& kernels, const
          describe(problem), ceil_div(needed, 1 << 20), usable >> 20);
   }
   state.spare_bytes = usable - needed;
+  state.load_verify_kernel(loader, kernels.binaries.at(verify_name()));
   state.stream = gpu::make_stream();
   state.start = gpu::make_event();
   state.stop = gpu::make_event();
   state.workspace = gpu::allocate(state.workspace_bytes + guard_bytes);
   state.verdict = gpu::allocate(sizeof(verify::Verdict));
-  state.load_verify_kernel(loader, kernels.binaries.at(verify_name()));
   std::vector<jit::BinaryPointer> binaries;
   while (binaries.size() < recipe.steps.size())
     binaries.push_back(kernels.binaries.at(reference_name(binaries.size())));
   const plan::Plan reference = loader.load(std::move(recipe), binaries);
   state.sets = {state.make_set(exact_trial(problem), reference), state.make_set(random_trial(problem), reference)};
-  wait(2);
 }
 
 Scratch::~Scratch() = default;
@@ -282,11 +259,12 @@ std::optional<std::string> Scratch::verify(const plan::Plan& plan) {
     plan.launch(call, stream());
     driver.event_record(state.stop.get(), stream());
     state.enqueue_comparison(set, call, call.workspace + plan.workspace_bytes);
-    // A copy to pageable memory blocks without limit, so the bounded wait comes first.
-    wait();
-    verify::Verdict result{};
-    driver.memcpy_dtoh_async(&result, state.verdict.get(), sizeof result, stream());
-    wait();
+    const verify::Verdict result = state.read_verdict(set);
+    if (result.checksum != set.checksum) {
+      // The candidates after it must not pay for this.
+      state.fill(set);
+      return "it changed its inputs, or the memory between them";
+    }
     if (auto reason = state.explain(result, set.trial)) return reason;
   }
   float elapsed_ms = 0;
@@ -319,11 +297,6 @@ const Problem& Scratch::problem() const { return state_->problem; }
 CUstream Scratch::stream() const { return state_->stream.get(); }
 double Scratch::latest_launch_us() const { return state_->latest_launch_us; }
 
-void Scratch::wait(int64_t launches) const {
-  constexpr double patience_seconds = 20;  // for other users of the card
-  const double slowest_flops = device().emulated ? 1e7 : 1e10;
-  const double work = flops(problem()) + compulsory_bytes(problem());
-  gpu::wait(stream(), patience_seconds + double(launches) * work / slowest_flops);
-}
+void Scratch::wait(int64_t launches) const { state_->wait(launches); }
 
 }  // namespace gemmtune::tune

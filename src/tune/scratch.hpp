@@ -37,7 +37,8 @@ class Scratch {
   ~Scratch();
 
   // Why `plan` is wrong. It runs on small integers, where the result is exact, and on random data, where the bound of
-  // tune/bounds.hpp holds. Every element is compared, and no byte around D or the workspace may change.
+  // tune/bounds.hpp holds. Every element is compared, and no byte of the inputs, or around D or the workspace, may
+  // change.
   std::optional<std::string> verify(const plan::Plan& plan);
 
   // Calls on copies of the random data, which together exceed twice the L2 cache as far as memory allows. An emulated

@@ -17,7 +17,10 @@ constexpr double long_launch_us = 2000;
 }  // namespace
 
 Timer::Timer(Scratch& scratch, std::vector<plan::Plan> plans)
-    : scratch_(scratch), start_(gpu::make_event()), stop_(gpu::make_event()) {
+    : scratch_(scratch),
+      start_(gpu::make_event()),
+      stop_(gpu::make_event()),
+      floor_us_(impossible_below_us(scratch.device(), scratch.problem())) {
   for (plan::Plan& plan : plans) contestants_.push_back({std::move(plan)});
 }
 
@@ -29,8 +32,9 @@ double Timer::elapsed_us(int64_t launches, const std::function<void()>& enqueue)
   scratch_.wait(2 * launches);
   float elapsed_ms = 0;
   driver.event_elapsed_time(&elapsed_ms, start_.get(), stop_.get());
-  if (std::isfinite(elapsed_ms) && elapsed_ms > 0) spent_us_ += 1e3 * elapsed_ms;
-  return 1e3 * elapsed_ms / double(launches);
+  const double launch_us = 1e3 * elapsed_ms / double(launches);
+  if (is_possible(launch_us, floor_us_)) spent_us_ += 1e3 * elapsed_ms;
+  return launch_us;
 }
 
 double Timer::plain_launch_us(const Contestant& contestant) {
@@ -56,30 +60,20 @@ double Timer::sample_us(size_t plan) {
   Contestant& contestant = contestants_[plan];
   if (contestant.launches == 0) {
     const double launch_us = plain_launch_us(contestant);
-    if (scratch_.device().emulated || launch_us > long_launch_us) return launch_us;
-    record_graph(contestant, launch_us);
+    // An impossible time cannot size a graph: the launch may really take seconds.
+    if (scratch_.device().emulated || launch_us > long_launch_us || !is_possible(launch_us, floor_us_))
+      return launch_us;
+    // Nor should one outlier, since a shorter graph bears more of the cost of starting it.
+    const double again_us = plain_launch_us(contestant);
+    record_graph(contestant, is_possible(again_us, floor_us_) ? std::min(launch_us, again_us) : launch_us);
   }
   const auto replay = [&] { gpu::driver().graph_launch(contestant.graph.get(), scratch_.stream()); };
-  // An untimed replay keeps the card busy while the timed one is enqueued.
+  // An untimed replay keeps the card busy while the timed one is enqueued. It takes as long.
   replay();
-  return elapsed_us(contestant.launches, replay);
-}
-
-void Timer::warm_up(double least_ms, double most_ms) {
-  if (scratch_.device().emulated || contestants_.empty()) return;
-  constexpr int most_rounds = 10000;  // should the clock stand still
-  const double start_us = spent_us_;
-  const auto past = [&](double limit_ms) { return spent_us_ - start_us >= 1e3 * limit_ms; };
-  double previous_us = 0;
-  for (int round = 0; round < most_rounds; ++round) {
-    double total_us = 0;
-    for (size_t plan = 0; plan < contestants_.size(); ++plan) {
-      if (past(most_ms)) return;
-      total_us += sample_us(plan);
-    }
-    if (past(least_ms) && std::abs(total_us - previous_us) <= 0.01 * total_us) return;
-    previous_us = total_us;
-  }
+  const double before_us = spent_us_;
+  const double launch_us = elapsed_us(contestant.launches, replay);
+  spent_us_ += spent_us_ - before_us;
+  return launch_us;
 }
 
 double impossible_below_us(const Device& device, const Problem& problem) {
@@ -88,8 +82,9 @@ double impossible_below_us(const Device& device, const Problem& problem) {
   const double peak_tflops =
       std::max({peaks.f32, peaks.f16_acc16, bytes(problem.a) == 1 ? std::max(peaks.int8, peaks.fp8) : 0,
                 problem.a == Type::nvfp4 ? peaks.fp4 : 0});
-  // Twice the peak, since that may be derived, or stated at a lower clock.
-  return flops(problem) / (2e6 * peak_tflops);
+  // A peak may be stated at a lower clock. That of an unknown family is a guess, which may leave out its tensor cores.
+  const double headroom = device.family == "unknown" ? 32 : 2;
+  return flops(problem) / (headroom * 1e6 * peak_tflops);
 }
 
 std::string timing_method(const Device& device) {
@@ -100,10 +95,12 @@ std::string timing_method(const Device& device) {
 std::vector<Timing> time_interleaved(Scratch& scratch, const std::vector<plan::Plan>& plans, int rounds,
                                      double warm_up_ms) {
   Timer timer(scratch, plans);
-  timer.warm_up(warm_up_ms, 10 * warm_up_ms);
-  return interleave(
-      plans.size(), [&timer](size_t plan) { return timer.sample_us(plan); }, scratch.device().emulated ? 1 : rounds,
-      impossible_below_us(scratch.device(), scratch.problem()));
+  const Sampler sample = [&timer](size_t plan) { return timer.sample_us(plan); };
+  const double floor_us = impossible_below_us(scratch.device(), scratch.problem());
+  if (scratch.device().emulated) return interleave(plans.size(), sample, 1);
+  warm_up(
+      plans.size(), sample, [&timer] { return timer.spent_ms(); }, warm_up_ms, 10 * warm_up_ms, floor_us);
+  return interleave(plans.size(), sample, rounds, floor_us);
 }
 
 }  // namespace gemmtune::tune

@@ -16,13 +16,11 @@ class Timer {
  public:
   Timer(Scratch& scratch, std::vector<plan::Plan> plans);
 
-  // Runs the plans in turn until their times settle, for at least `least_ms` and at most `most_ms` of device time.
-  void warm_up(double least_ms, double most_ms);
-
+  // The device is idle afterwards.
   double sample_us(size_t plan);
 
   // The device's time for everything run so far.
-  double spent_us() const { return spent_us_; }
+  double spent_ms() const { return spent_us_ / 1e3; }
 
  private:
   struct Contestant {
@@ -38,6 +36,7 @@ class Timer {
   Scratch& scratch_;
   std::vector<Contestant> contestants_;
   gpu::Event start_, stop_;
+  double floor_us_;
   size_t next_call_ = 0;
   double spent_us_ = 0;
 };

@@ -29,14 +29,30 @@ const EffortRules& rules_of(Effort effort) {
   return rules[static_cast<int>(effort) - 1];
 }
 
-std::string method(Effort effort, std::string_view how) { return format("{} effort; {}", rules_of(effort).name, how); }
+bool is_cublaslt(const Variant& variant) { return variant.kernel == gpu::cublaslt_kernel; }
+bool is_own(const Entry& entry) { return !is_cublaslt(entry.variant); }
+
+// Stored methods are read back, so these words must stay.
+std::string effort_words(Effort effort) { return format("{} effort", rules_of(effort).name); }
+constexpr std::string_view given_budget_words = ", cut short by a given budget";
+constexpr std::string_view predicted_words = "ranked by the cost model";
+
+// Ends the reason for a fault, since the record that holds it may be from an older release.
+std::string revision_words(const Variant& variant) {
+  return is_cublaslt(variant) ? "" : format(" (revision {})", catalog::revision(variant.kernel));
+}
+
+// The other fatal errors are the card's or the system's, such as a failure of its memory.
+bool is_kernels_fault(const gpu::DriverError& error) {
+  return error.fatal() && error.result() >= CUDA_ERROR_ILLEGAL_ADDRESS && error.result() < CUDA_ERROR_NOT_PERMITTED;
+}
 
 // The wall clock, or the device's if that runs ahead of it.
 class Budget {
  public:
   explicit Budget(double limit_ms) : limit_ms_(limit_ms) {}
 
-  void charge(double device_us) { device_ms_ += std::isfinite(device_us) && device_us > 0 ? device_us / 1e3 : 0; }
+  void charge(double device_ms) { device_ms_ += device_ms; }
   double left_ms() const {
     const std::chrono::duration<double, std::milli> wall = std::chrono::steady_clock::now() - start_;
     return limit_ms_ - std::max(wall.count(), device_ms_);
@@ -53,8 +69,6 @@ double budget_ms(const Search& search, const Device& device) {
   return device.emulated ? std::numeric_limits<double>::infinity() : rules_of(search.effort).budget_ms;
 }
 
-bool is_cublaslt(const Entry& entry) { return entry.variant.kernel == gpu::cublaslt_kernel; }
-
 Record predicted_record(jit::Compiler& compiler, const Device& device, const Problem& problem, Effort effort,
                         Shortlist& shortlist, std::vector<Built> built) {
   if (built.empty()) built = shortlist.build_all({estimated_entry(device, problem, catalog::reference_variant())});
@@ -63,7 +77,8 @@ Record predicted_record(jit::Compiler& compiler, const Device& device, const Pro
   for (size_t index = 1; index < built.size(); ++index) record.runners_up.push_back(built[index].entry);
   record.verification = verification_kernels(compiler, device, problem).hashes();
   record.failed = shortlist.failures();
-  record.provenance = {GEMMTUNE_VERSION, compiler.version(), "", method(effort, "ranked by the cost model")};
+  record.provenance = {GEMMTUNE_VERSION, compiler.version(), "",
+                       format("{}; {}", effort_words(effort), predicted_words)};
   return record;
 }
 
@@ -79,6 +94,7 @@ class Measurement {
         search_(search),
         counts_(counts),
         rules_(rules_of(search.effort)),
+        floor_us_(impossible_below_us(device_, problem)),
         shortlist_(compiler, device_, problem, search),
         budget_(budget_ms(search, device_)) {}
 
@@ -108,9 +124,11 @@ class Measurement {
 
     record.verification = kernels.hashes();
     record.failed = shortlist_.failures();
-    record.partial = partial_ || shortlist_.cut_short();
+    const bool cut_short = partial_ || shortlist_.cut_short();
+    record.partial |= cut_short || (prepared && earlier->partial);
+    const std::string_view why = cut_short && search_.budget_ms > 0 ? given_budget_words : "";
     record.provenance = {GEMMTUNE_VERSION, prepared ? earlier->provenance.compiler : compiler_.version(),
-                         gpu::driver_version(), method(search_.effort, timing_method(device_))};
+                         gpu::driver_version(), format("{}{}; {}", effort_words(search_.effort), why, how_timed_)};
     return record;
   }
 
@@ -144,32 +162,46 @@ class Measurement {
     return partial_;
   }
 
-  void admit(Scratch& scratch, const Entry& entry, const std::function<plan::Plan()>& load) {
+  // `launches` starts and ends with the device idle, so a fault or a hang meanwhile is this candidate's.
+  void run_alone(const Variant& variant, const std::function<void()>& launches) {
     const Observer& observer = search_.observer;
+    if (observer.before_launch) observer.before_launch(variant);
+    try {
+      launches();
+    } catch (const gpu::DriverError& error) {
+      if (is_kernels_fault(error)) {
+        ++counts_.rejected;
+        shortlist_.reject(variant, error.what() + revision_words(variant));
+      } else if (observer.after_launch) {
+        observer.after_launch(variant);
+      }
+      throw;
+    }
+    if (observer.after_launch) observer.after_launch(variant);
+  }
+
+  void admit(Scratch& scratch, const Entry& entry, const std::function<plan::Plan()>& load) {
     // A fault that is already pending surfaces here, and is blamed on no candidate.
     scratch.wait();
-    if (observer.before_launch) observer.before_launch(entry.variant);
     plan::Plan plan;
     std::optional<std::string> reason;
-    try {
-      plan = load();
-      reason = scratch.verify(plan);
-    } catch (const gpu::DriverError& error) {
-      if (error.status() == GEMMTUNE_ERROR_OUT_OF_MEMORY) throw;
-      reason = error.what();
-      if (error.fatal()) {
-        ++counts_.rejected;
-        shortlist_.reject(entry.variant, *reason);
-        throw;
+    run_alone(entry.variant, [&] {
+      try {
+        plan = load();
+        reason = scratch.verify(plan);
+      } catch (const Error& error) {
+        // A rejection is stored for good, so it must not come from a mishap that any candidate might have met.
+        const auto* from_driver = dynamic_cast<const gpu::DriverError*>(&error);
+        if (from_driver != nullptr ? !from_driver->refuses_kernel() : error.status() == GEMMTUNE_ERROR_OUT_OF_MEMORY)
+          throw;
+        reason = error.what();
       }
-    } catch (const Error& error) {
-      reason = error.what();
-    }
-    if (observer.after_launch) observer.after_launch(entry.variant);
+      if (reason) scratch.wait();
+    });
     ++(reason ? counts_.rejected : counts_.verified);
     if (reason) return shortlist_.reject(entry.variant, *reason);
-    latest_launch_us_ = scratch.latest_launch_us();
-    budget_.charge(2 * latest_launch_us_);
+    latest_launch_us_ = is_possible(scratch.latest_launch_us(), floor_us_) ? scratch.latest_launch_us() : 0;
+    budget_.charge(2 * latest_launch_us_ / 1e3);
     survivors_.push_back({entry, std::move(plan), latest_launch_us_});
   }
 
@@ -199,11 +231,12 @@ class Measurement {
   // The survivors' entries with their times, the winner first.
   std::vector<Entry> time_survivors(Scratch& scratch) {
     RaceRules rules{rules_.heat_rounds, rules_.final_rounds, rules_.finalists};
-    rules.floor_us = impossible_below_us(device_, problem_);
+    rules.floor_us = floor_us_;
     RaceResult result;
     if (!device_.emulated && !out_of_time(1)) result = race_survivors(scratch, rules);
     // The launch that verified each is the emulator's whole measurement, and a card's when the budget allows no more.
     if (result.order.empty()) {
+      if (!device_.emulated) how_timed_ = "one launch each";
       rules.heat_rounds = 1;
       rules.final_rounds = 0;
       rules.finalists = survivors_.size();
@@ -227,36 +260,57 @@ class Measurement {
     std::vector<plan::Plan> plans;
     for (const Survivor& survivor : survivors_) {
       plans.push_back(survivor.plan);
-      rules.teams.push_back(is_cublaslt(survivor.entry));
+      rules.teams.push_back(is_cublaslt(survivor.entry.variant));
     }
     Timer timer(scratch, std::move(plans));
-    timer.warm_up(rules_.least_warm_up_ms, std::min(rules_.most_warm_up_ms, budget_.left_ms() / 8));
-    budget_.charge(timer.spent_us());
-    rules.spent = [this] { return out_of_time(0); };
-    const auto most = int64_t(rules.heat_rounds * survivors_.size() + rules.final_rounds * (rules.finalists + 1));
-    int64_t samples = 0;
-    const auto sample = [&](size_t index) {
-      if (samples++ % 16 == 0) report("time", samples - 1, most);
-      const double before_us = timer.spent_us();
-      const double time_us = timer.sample_us(index);
-      budget_.charge(timer.spent_us() - before_us);
+    const Sampler sample = [&](size_t index) {
+      const double before_ms = timer.spent_ms();
+      double time_us = 0;
+      run_alone(survivors_[index].entry.variant, [&] { time_us = timer.sample_us(index); });
+      budget_.charge(timer.spent_ms() - before_ms);
       return time_us;
     };
-    return race(survivors_.size(), sample, rules);
+    warm_up(
+        survivors_.size(), sample, [&timer] { return timer.spent_ms(); }, rules_.least_warm_up_ms,
+        std::min(rules_.most_warm_up_ms, budget_.left_ms() / 8), floor_us_);
+    rules.spent = [this] { return out_of_time(0); };
+    const auto most =
+        int64_t(rules.heat_rounds * survivors_.size() + rules.final_rounds * (rules.finalists * 3 / 2 + 2));
+    int64_t samples = 0;
+    const auto reported_sample = [&](size_t index) {
+      if (samples++ % 16 == 0) report("time", samples - 1, most);
+      return sample(index);
+    };
+    return race(survivors_.size(), reported_sample, rules);
   }
 
-  void fill_in(Record& record, const std::vector<Entry>& timed) const {
-    const auto own = std::find_if_not(timed.begin(), timed.end(), is_cublaslt);
-    if (own == timed.end())
-      fail(GEMMTUNE_ERROR_DEVICE, "the GPU's clock gave no possible time for {}", describe(problem_));
+  // A broken clock costs the caller speed, but not the GEMM.
+  std::vector<Entry> fall_back_on_estimates(Record& record) {
+    log::warn("{}: the GPU's clock gave no possible time", describe(problem_));
+    record.origin = Origin::predicted;
+    record.partial = true;
+    how_timed_ = predicted_words;
+    std::vector<Entry> estimated;
+    for (const Survivor& survivor : survivors_) {
+      if (!is_own(survivor.entry)) continue;
+      Entry& entry = estimated.emplace_back(survivor.entry);
+      entry.time_us = catalog::estimate(device_, problem_, entry.variant).time_us;
+      entry.spread_us = 0;
+    }
+    return estimated;
+  }
+
+  void fill_in(Record& record, std::vector<Entry> timed) {
+    if (std::none_of(timed.begin(), timed.end(), is_own)) timed = fall_back_on_estimates(record);
+    const auto own = std::find_if(timed.begin(), timed.end(), is_own);
     record.best = timed.front();
     if (own != timed.begin()) record.fallback = *own;
-    if (const auto vendor = std::find_if(timed.begin(), timed.end(), is_cublaslt); vendor != timed.end()) {
+    if (const auto vendor = std::find_if_not(timed.begin(), timed.end(), is_own); vendor != timed.end()) {
       record.cublaslt = {search_.cublaslt->version(), vendor->time_us};
     }
     for (auto entry = own + 1; entry != timed.end(); ++entry) {
       const bool room = record.runners_up.size() + 1 < catalog::default_shortlist;
-      if (room && !is_cublaslt(*entry)) record.runners_up.push_back(*entry);
+      if (room && is_own(*entry)) record.runners_up.push_back(*entry);
     }
   }
 
@@ -267,11 +321,13 @@ class Measurement {
   const Search& search_;
   Counts& counts_;
   const EffortRules& rules_;
+  const double floor_us_;
   Shortlist shortlist_;
   Budget budget_;
   std::vector<Survivor> survivors_;  // our own first, in order of rank, which is how ties are settled
   double latest_launch_us_ = 0;
   bool partial_ = false;
+  std::string how_timed_ = timing_method(device_);
 };
 
 }  // namespace
@@ -280,9 +336,27 @@ std::string_view effort_name(Effort effort) { return rules_of(effort).name; }
 
 bool searched_with(const Record& record, Effort effort) {
   for (const Effort lesser : {Effort::quick, Effort::normal}) {
-    if (lesser < effort && record.provenance.method.starts_with(method(lesser, ""))) return false;
+    if (lesser < effort && record.provenance.method.starts_with(effort_words(lesser))) return false;
   }
   return true;
+}
+
+bool is_settled(const Record& record, const Device& device, Effort effort) {
+  const Entry& own = record.fallback ? *record.fallback : record.best;
+  return record.origin != Origin::predicted && searched_with(record, effort) && is_current(own) &&
+         !is_listed(record.failed, own.variant) && !catalog::check(device, record.problem, own.variant);
+}
+
+bool cut_short_by_given_budget(const Record& record) {
+  return record.partial && record.provenance.method.find(given_budget_words) != std::string::npos;
+}
+
+std::vector<Failure> standing_failures(const Record& record) {
+  std::vector<Failure> failures = record.failed;
+  if (is_current(record.fallback ? *record.fallback : record.best)) return failures;
+  std::erase_if(failures,
+                [](const Failure& failure) { return !failure.reason.ends_with(revision_words(failure.variant)); });
+  return failures;
 }
 
 Record predict(jit::Compiler& compiler, const Device& device, const Problem& problem, const Search& search) {

@@ -23,11 +23,20 @@ std::string_view effort_name(Effort effort);
 // Whether the search behind a record had at least this effort.
 bool searched_with(const Record& record, Effort effort);
 
+// Whether a timed record needs no new search at this effort, as far as can be told without cuBLASLt.
+bool is_settled(const Record& record, const Device& device, Effort effort);
+
+// Whether a budget of the user's, and not the effort's own, ended its search. A search with none then takes it up.
+bool cut_short_by_given_budget(const Record& record);
+
+// Those of a record's failures that a new search should skip. A kernel whose source has changed gets another chance.
+std::vector<Failure> standing_failures(const Record& record);
+
 // Each is optional, and is called on the tuning thread. One that throws ends the search.
 struct Observer {
   // `stage` is "compile", "verify" or "time".
   std::function<void(std::string_view stage, int64_t done, int64_t total)> progress;
-  // Around a candidate's first launches, with the device idle both times: a fault or a hang between them is its own.
+  // Around a candidate's launches, with the device idle both times: a fault or a hang between them is its own.
   std::function<void(const Variant&)> before_launch, after_launch;
   std::function<void(const Entry&)> timed;
   std::function<void(const Failure&)> failed;
@@ -53,6 +62,7 @@ Record first_pick(jit::Compiler& compiler, const Device& device, const Problem& 
 
 // A `measured` or `emulated` record, for the loader's CUDA context, which must be current. If `earlier` is a whole
 // predicted record, its binaries are the shortlist and nothing is compiled. Otherwise its winner joins a new one.
+// If the clock gives no possible time, it is a partial `predicted` record of the candidates that passed verification.
 // A candidate that faults or hangs is reported as failed, and then its fatal gpu::DriverError is thrown.
 Record measure(jit::Compiler& compiler, plan::Loader& loader, const Problem& problem,
                const std::optional<Record>& earlier, const Search& search, Counts& counts);

@@ -1,5 +1,6 @@
 /* A libcuda.so.1 that passes the emulator off as a small, slow card, so that a rehearsal reaches the code that only
- * cards run: graphs, rotation, warm-up and ceilings. TEST_DRIVER is the emulator's path. Its times mean nothing. */
+ * cards run: graphs, rotation, warm-up and ceilings. TEST_DRIVER is the emulator's path. Its times mean nothing:
+ * they are the emulator's times TEST_CLOCK_FACTOR. A test in the same process may replace any call with its own. */
 #include <cuda.h>
 #include <cudaTypedefs.h>
 #include <dlfcn.h>
@@ -30,8 +31,21 @@ static CUresult memory(size_t* free_bytes, size_t* total_bytes) {
 /* Warming up then takes few launches, and a small GEMM is still short enough to be replayed from a graph. */
 static CUresult elapsed(float* milliseconds, CUevent start, CUevent stop) {
   const CUresult result = real_elapsed(milliseconds, start, stop);
-  *milliseconds *= 600;
+  const char* factor = getenv("TEST_CLOCK_FACTOR");
+  *milliseconds *= factor != NULL ? strtof(factor, NULL) : 600;
   return result;
+}
+
+static struct {
+  const char* symbol;
+  void* function;
+} replacements[64];
+static int replaced;
+
+/* Call it before the library first uses the driver. The latest replacement of a symbol counts. */
+void as_card_replace(const char* symbol, void* function) {
+  replacements[replaced].symbol = strdup(symbol);
+  replacements[replaced++].function = function;
 }
 
 CUresult cuGetProcAddress_v2(const char* symbol, void** function, int version, cuuint64_t flags,
@@ -42,6 +56,9 @@ CUresult cuGetProcAddress_v2(const char* symbol, void** function, int version, c
   if (strcmp(symbol, "cuDeviceGetAttribute") == 0) real_attribute = *function, *function = attribute;
   if (strcmp(symbol, "cuEventElapsedTime") == 0) real_elapsed = *function, *function = elapsed;
   if (strcmp(symbol, "cuMemGetInfo") == 0) *function = memory;
+  for (int index = 0; index < replaced; ++index) {
+    if (strcmp(symbol, replacements[index].symbol) == 0) *function = replacements[index].function;
+  }
   return result;
 }
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -117,6 +118,10 @@ def test_the_sanitizers_verdict_reaches_the_table(host, text, status, shown):
     host.install("compute-sanitizer", text, status)
     rows = host.run("--stages", "sanitizer", "--kernel-tests=--list-tags", status=int(shown == "FAILED"))
     assert shown in rows["sanitizer"]
+
+
+def test_the_full_size_tests_load_from_the_pack_and_wait_for_a_real_card(host):
+    assert re.search(r"skipped .* \d\d skipped", host.run("--stages", "sizes")["sizes"])
 
 
 def test_with_no_gpu_it_says_so_at_once(cli, pack, tmp_path):

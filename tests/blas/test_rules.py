@@ -2,14 +2,14 @@
 
 import ctypes
 from ctypes import c_double, c_float, c_int64, c_void_p
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import gemmtune
 from support.exact import assert_same, integers, wide
-from support.foreign_arrays import InterfaceArray, Memory, cu, cu_new, read, write
+from support.foreign_arrays import InterfaceArray, Memory, cu
+from support.sized_checks import check_far_offsets
 
 pytestmark = pytest.mark.emulated
 ROW_MAJOR, COL_MAJOR, NO_TRANS, TRANS, INVALID_ARGUMENT = 101, 102, 111, 112, 1
@@ -101,54 +101,18 @@ def test_the_same_rules_hold_for_matmul(dtype):
     assert_same(out.memory.read(), expected)
 
 
-class Spread:
-    """An array whose slices along its first axis lie `step` elements apart, in memory that is never touched between."""
-
-    def __init__(self, values, step):
-        self.values, self.step_bytes = values, step * values.itemsize
-        self.pointer = cu_new("cuMemAlloc_v2", (len(values) - 1) * self.step_bytes + values[0].nbytes)
-        for index, piece in enumerate(values):
-            write(self.pointer + index * self.step_bytes, piece)
-
-    def array(self, transposed=False):
-        shape, strides = list(self.values.shape), [self.step_bytes, *self.values.strides[1:]]
-        if transposed:
-            shape[-2:], strides[-2:] = shape[:-3:-1], strides[:-3:-1]
-        interface = {
-            "shape": shape,
-            "strides": strides,
-            "typestr": self.values.dtype.str,
-            "data": (self.pointer, False),
-        }
-        return SimpleNamespace(__cuda_array_interface__=interface, owner=self)
-
-    def read(self):
-        piece = self.values[0]
-        return np.array(
-            [read(self.pointer + i * self.step_bytes, piece.shape, piece.dtype) for i in range(len(self.values))]
-        )
-
-    def __del__(self):
-        cu("cuMemFree_v2", self.pointer)
-
-
 @each_family
 @pytest.mark.parametrize("axis", ["rows", "k", "batch"])
 def test_offsets_past_2_to_the_32(dtype, axis):
-    batch, step = ((2,), 2**32 + 64) if axis == "batch" else ((), 2**32 // 23 // 64 * 64 + 64)
-    a, b, c = (Spread(integers(*batch, 24, 24, dtype=dtype), step) for _ in range(3))
-    assert (len(a.values) - 1) * step > 2**32
-    left, right = wide(a.values), wide(b.values)
-    product = left.T @ right if axis == "k" else left @ right.swapaxes(-1, -2)
-    gemmtune.matmul(a.array(transposed=axis == "k"), b.array(transposed=axis != "k"), out=c.array(), beta=1)
-    assert_same(c.read(), product + wide(c.values))
-    gemmtune.synchronize()
+    check_far_offsets(dtype, axis, 2**32)
 
 
 @pytest.mark.parametrize(
     ("dtype", "rows", "batch"),
     [
         ("float32", 1, 65_537),
+        pytest.param("float32", 1, 65_535, marks=pytest.mark.slow),
+        pytest.param("float32", 1, 65_536, marks=pytest.mark.slow),
         pytest.param("bfloat16", 2, 65_537, marks=pytest.mark.slow),
         pytest.param("float32", 2, 65_537, marks=pytest.mark.slow),
     ],

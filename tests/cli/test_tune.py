@@ -6,6 +6,7 @@ import pty
 import signal
 import subprocess
 import time
+from pathlib import Path
 
 import pytest
 
@@ -67,6 +68,13 @@ def test_a_prepared_folder_is_timed_without_compiling(cli, db, shapes):
     assert [result["problem"]["count"] for result in timed["results"]] == [1, 1000, 1, 1000000, 1]
     assert {result["origin"] for result in timed["results"]} == {"emulated"}
     assert (timed["compiled"], timed["imported"]) == (0, 5)
+
+
+def test_flags_may_be_typed_in_either_case(cli, db):
+    def problem(*flags):
+        return cli.json("explain", "8x16x32", *H100, "--db", db, "--nvrtc", "none", *flags)["problem"]
+
+    assert problem("--order", "COL", "--layout", "NT") == problem("--order", "col", "--layout", "nt") != problem()
 
 
 def test_gpus_of_another_model_are_left_out(cli, db):
@@ -138,6 +146,25 @@ def test_a_faulting_candidate_is_recorded_and_skipped(cli, db, fault, reason):
     assert any(word in result["failed"][0]["reason"] for word in reason.split("|"))
     assert not set(result["binaries"]) >= set(predicted["binaries"])
     assert "skipping" in done.stderr
+
+
+def test_a_worker_that_is_killed_from_outside_blames_no_candidate(cli, build, db, tmp_path):
+    counters = tmp_path / "counters"
+    counters.touch()
+    stuck = cli.on("h100-sxm", "--fail", "hang:gemmtune_hopper")
+    command = stuck.words(build / "bin/gemmtune", "tune", "33x64x64", *QUICK, "--db", db)
+    environment = {**cli.environment, "GEMMTUNE_EMULATOR_COUNTERS": str(counters)}
+    with subprocess.Popen(command, env=environment, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            # The first candidate follows the second reference.
+            while counters.read_text().count("gemmtune_generic") < 2:
+                assert process.poll() is None
+                time.sleep(0.01)
+            time.sleep(0.5)
+            os.kill(int(Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text()), signal.SIGKILL)
+            assert "trying again, since its worker died of signal 9" in process.stderr.readline()
+        finally:
+            process.kill()
 
 
 def test_a_problem_that_keeps_failing_does_not_stop_the_others(cli, db):

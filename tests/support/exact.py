@@ -1,7 +1,12 @@
 """Operands of small integers, whose products and sums every type and order of summation gets exactly right."""
 
-import ml_dtypes  # noqa: F401  (gives NumPy the names of bf16 and fp8)
+import contextlib
+
 import numpy as np
+
+# It gives NumPy the names of bf16 and fp8. A card's host may lack it.
+with contextlib.suppress(ImportError):
+    import ml_dtypes  # noqa: F401
 
 _random = np.random.default_rng(7)
 

@@ -4,6 +4,7 @@ import ctypes
 import functools
 from contextlib import contextmanager
 from ctypes import byref, c_int32, c_int64, c_size_t, c_uint8, c_uint16, c_uint32, c_uint64, c_void_p
+from types import SimpleNamespace
 
 import numpy as np
 
@@ -120,6 +121,37 @@ class InterfaceArray(_Array):
             "data": (self.memory.pointer + self.offset if self.view.size else 0, self.read_only),
             **({} if self.stream is None else {"version": 3, "stream": self.stream}),
         }
+
+
+class Spread:
+    """An array whose slices along its first axis lie `step` elements apart, in memory that is never touched between."""
+
+    def __init__(self, values, step):
+        self.values, self.step_bytes = values, step * values.itemsize
+        self.pointer = cu_new("cuMemAlloc_v2", (len(values) - 1) * self.step_bytes + values[0].nbytes)
+        for index, piece in enumerate(values):
+            write(self.pointer + index * self.step_bytes, piece)
+
+    def array(self, transposed=False):
+        shape, strides = list(self.values.shape), [self.step_bytes, *self.values.strides[1:]]
+        if transposed:
+            shape[-2:], strides[-2:] = shape[:-3:-1], strides[:-3:-1]
+        interface = {
+            "shape": shape,
+            "strides": strides,
+            "typestr": self.values.dtype.str,
+            "data": (self.pointer, False),
+        }
+        return SimpleNamespace(__cuda_array_interface__=interface, owner=self)
+
+    def read(self):
+        piece = self.values[0]
+        return np.array(
+            [read(self.pointer + i * self.step_bytes, piece.shape, piece.dtype) for i in range(len(self.values))]
+        )
+
+    def __del__(self):
+        cu("cuMemFree_v2", self.pointer)
 
 
 _Deleter = ctypes.CFUNCTYPE(None, c_void_p)

@@ -24,8 +24,9 @@ from typing import Any
 PACK = Path(__file__).resolve().parent
 CLI = str(PACK / "bin/gemmtune")
 KERNEL_TESTS = str(PACK / "bin/kernels_test")
+FULL_SIZE_TESTS = str(PACK / "tests/card/test_full_size.py")
 
-DEFAULT_SECONDS, QUICK_SECONDS = 460, 80
+DEFAULT_SECONDS, QUICK_SECONDS = 520, 80
 PROBE_SECONDS = 30
 # Small enough to be fetched from anywhere.
 MAX_FILE_BYTES, MAX_COMMAND_LOG_BYTES = 15 << 20, 1 << 20
@@ -234,8 +235,7 @@ def profile(run: Run) -> Outcome:
     return finished.outcome(f"{run.options.profile}: see profile.txt")
 
 
-def frameworks(run: Run) -> Outcome:
-    """The Python package on PyTorch's, CuPy's and JAX's own arrays."""
+def card_tests(run: Run, *selection: str) -> Outcome:
     if not find_spec("pytest"):
         return Outcome("skipped", f"{sys.executable} has no pytest")
     # The loader's path is left to the frameworks, and gemmtune finds NVIDIA's wheels through VIRTUAL_ENV.
@@ -244,13 +244,15 @@ def frameworks(run: Run) -> Outcome:
         **os.environ,
         "GEMMTUNE_DB": str(run.options.db),
         "GEMMTUNE_LIBRARY": str(PACK / "lib/libgemmtune.so.1"),
-        "PYTHONPATH": os.pathsep.join(filter(None, [str(PACK / "python"), os.environ.get("PYTHONPATH")])),
+        "PYTHONPATH": os.pathsep.join(
+            filter(None, [str(PACK / "python"), str(PACK / "tests"), os.environ.get("PYTHONPATH")])
+        ),
         "PYTHONUNBUFFERED": "1",
         "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
     }
     tests = str(PACK / "tests/card")
     flags = ("-vs", "-p", "no:cacheprovider", "-c", os.devnull, f"--rootdir={tests}", f"--confcutdir={tests}")
-    finished = run.command(sys.executable, "-m", "pytest", *flags, tests, environment=environment)
+    finished = run.command(sys.executable, "-m", "pytest", *flags, *selection, environment=environment)
     outcome = finished.outcome(finished.last_line().strip("= "))
     if finished.code in (0, 5) and "passed" not in outcome.detail:
         outcome.status = "skipped"
@@ -258,10 +260,21 @@ def frameworks(run: Run) -> Outcome:
     return outcome
 
 
+def sizes(run: Run) -> Outcome:
+    """Right answers at sizes that the emulator cannot reach, and a stored time against a second opinion."""
+    return card_tests(run, FULL_SIZE_TESTS)
+
+
+def frameworks(run: Run) -> Outcome:
+    """The Python package on PyTorch's, CuPy's and JAX's own arrays."""
+    return card_tests(run, str(PACK / "tests/card"), f"--ignore={FULL_SIZE_TESTS}")
+
+
 # In the order that they run, each with its share of the time. What one leaves unused goes to the later ones.
 STAGES: dict[str, tuple[Callable[[Run], Outcome], int]] = {
     "kernels": (kernels, 70),
     "bench": (bench, 250),
+    "sizes": (sizes, 60),
     "sanitizer": (sanitizer, 50),
     "profile": (profile, 35),
     "frameworks": (frameworks, 55),

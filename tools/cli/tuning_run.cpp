@@ -57,11 +57,10 @@ class TuneJobs : public Jobs {
 
   bool request(size_t job, int /*crashes*/, Json& message) override {
     const double left_ms = 1000 * (total_seconds_ - seconds_since(start_));
-    const bool budgeted = total_seconds_ != never && pending_[job].weight != settled;
-    if (budgeted && left_ms <= 0) return false;
+    if (left_ms <= 0 && pending_[job].weight != settled) return false;
     message["problem"] = as_json(pending_[job].outcome->item.problem);
     message["force"] = force_;
-    message["budget_ms"] = budgeted ? share_ms(job, left_ms) : 0;
+    message["budget_ms"] = total_seconds_ != never ? share_ms(job, left_ms) : 0;
     return true;
   }
 
@@ -75,9 +74,14 @@ class TuneJobs : public Jobs {
  private:
   // Its weight's share of the time left. What an earlier problem did not use goes to the later ones.
   int64_t share_ms(size_t job, double left_ms) const {
-    double weight_left = 0;
-    for (size_t later = job; later < pending_.size(); ++later) weight_left += pending_[later].weight;
-    const double share = std::min(1.0, static_cast<double>(gpus_) * pending_[job].weight / weight_left);
+    // A settled problem is searched after all if cuBLASLt has changed, and then takes an even share.
+    double share = 1 / static_cast<double>(pending_.size() - job);
+    if (pending_[job].weight != settled) {
+      double weight_left = 0;
+      for (size_t later = job; later < pending_.size(); ++later) weight_left += pending_[later].weight;
+      share = pending_[job].weight / weight_left;
+    }
+    share = std::min(1.0, static_cast<double>(gpus_) * share);
     const auto allowed = static_cast<int64_t>(std::max(share * left_ms, least_share_ms));
     const int64_t each_ms = context_.settings().budget_ms;
     return each_ms > 0 ? std::min(allowed, each_ms) : allowed;
@@ -147,6 +151,7 @@ TuningRun tune_all(runtime::Context& context, const std::vector<workload::Item>&
   const Device& device = context.device();
   const double silence_seconds = allowed_silence(flags.hang_timeout_s, device.emulated);
   const bool on_gpu = context.settings().device.empty();
+  const bool budgeted = total_ms > 0 || context.settings().budget_ms > 0;
 
   TuningRun run;
   for (const workload::Item& item : items) run.outcomes.push_back({item});
@@ -154,12 +159,14 @@ TuningRun tune_all(runtime::Context& context, const std::vector<workload::Item>&
   for (Outcome& outcome : run.outcomes) {
     const Problem& problem = outcome.item.problem;
     const std::optional<Record> stored = flags.force ? std::nullopt : stored_record(context, problem);
-    // Whether a timed record still holds is a worker's to say, since asking takes a CUDA context.
-    if (stored && (on_gpu ? stored->origin != Origin::predicted : context.is_tuned(problem))) {
+    // A worker has the last word on a timed record, since asking cuBLASLt takes a CUDA context.
+    const bool holds = stored && tune::is_settled(*stored, device, context.settings().effort) &&
+                       (budgeted || !tune::cut_short_by_given_budget(*stored));
+    if (on_gpu ? holds : stored && context.is_tuned(problem)) {
       pending.push_back({&outcome, settled, true});
     } else {
       const double time_us = catalog::rank(device, problem, 1).front().estimate.time_us;
-      const bool prepared = on_gpu && stored && !stored->partial;
+      const bool prepared = on_gpu && stored && stored->origin == Origin::predicted && !stored->partial;
       pending.push_back({&outcome, static_cast<double>(outcome.item.count) * time_us, prepared});
     }
   }

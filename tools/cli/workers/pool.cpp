@@ -149,8 +149,9 @@ class Pool {
 
   // Each new try has one candidate fewer or one crash more, so the tries come to an end.
   void replace(Slot& slot, const std::string& how_it_ended) {
-    slot.process.reset();
     Attempt attempt = *slot.attempt;
+    if (slot.process->stopped_from_outside()) attempt.launching.reset();
+    slot.process.reset();
     const std::string& reason = attempt.fatal_error.empty() ? how_it_ended : attempt.fatal_error;
     if (attempt.launching) blame(attempt, {*attempt.launching, reason});
     if (attempt.failures.size() == attempt.failures_at_start) {

@@ -69,8 +69,10 @@ std::string WorkerProcess::end(double patience_seconds) {
     wait_for(pid, seconds_to_die);
     return "was killed";
   }
-  if (WIFSIGNALED(*status)) return format("died of signal {} ({})", WTERMSIG(*status), strsignal(WTERMSIG(*status)));
-  return format("exited with status {}", WEXITSTATUS(*status));
+  if (!WIFSIGNALED(*status)) return format("exited with status {}", WEXITSTATUS(*status));
+  const int number = WTERMSIG(*status);
+  stopped_from_outside_ = number == SIGKILL || number == SIGTERM || number == SIGINT || number == SIGHUP;
+  return format("died of signal {} ({})", number, strsignal(number));
 }
 
 }  // namespace gemmtune::cli

@@ -21,9 +21,12 @@ class WorkerProcess {
   Channel& channel() { return *channel_; }
   // Asks it to finish, and kills it after `patience_seconds`. Says how it ended.
   std::string end(double patience_seconds);
+  // Whether someone ended it who knows nothing of its kernels, such as an operator or the out-of-memory killer.
+  bool stopped_from_outside() const { return stopped_from_outside_; }
 
  private:
   pid_t pid_ = 0;
+  bool stopped_from_outside_ = false;
   std::optional<Channel> channel_;
 };
 

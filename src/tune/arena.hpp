@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstdint>
+
+#include "model/call.hpp"
+#include "verify/arguments.hpp"
+
+namespace gemmtune::tune {
+
+// Where a problem's operands lie in one allocation, each between guards. Addresses count from its start, and are 0 for
+// an operand that the problem lacks.
+class Arena {
+ public:
+  explicit Arena(const Problem& problem);
+
+  Call call_on(Address base) const;
+
+  verify::Lines a{}, b{}, c{}, bias{}, scale_a{}, scale_b{}, scale_d{}, tensor_scale_a{}, tensor_scale_b{}, d{};
+  int64_t input_bytes = 0;  // all that comes before D's guard
+  int64_t bytes = verify::guard_bytes;
+
+ private:
+  verify::Lines place(Extent extent, int64_t ld, int64_t batch, Type type, int alignment = max_alignment);
+  verify::Lines place_scales(Scale scale, int64_t lines, int64_t k);
+
+  Call call_;
+};
+
+// An arena's operand, in the allocation at `base`.
+verify::Lines placed(verify::Lines lines, Address base);
+
+}  // namespace gemmtune::tune
