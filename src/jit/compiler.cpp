@@ -86,6 +86,8 @@ bool Compiler::available() {
 
 bool Compiler::has_target(const std::string& arch) { return nvrtc().has_target(arch); }
 
+int Compiler::release() { return nvrtc().release(); }
+
 std::string Compiler::version() { return nvrtc().version(); }
 
 BinaryPointer Compiler::find(const std::string& hash) {

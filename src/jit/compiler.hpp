@@ -33,6 +33,8 @@ class Compiler {
   bool available();
   // Such as "13.0.88". This and `compile` throw GEMMTUNE_ERROR_NO_COMPILER.
   std::string version();
+  // Such as 1300.
+  int release();
   // False for a card newer than NVRTC, which then gets only the instructions of older ones.
   bool has_target(const std::string& arch);
 

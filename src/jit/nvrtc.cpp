@@ -73,7 +73,7 @@ Nvrtc::Nvrtc(void* library) : calls_(std::make_shared<Calls>(Calls{library})) {
   calls_->nvrtcVersion(&major, &minor);
   if (major < 12) fail(GEMMTUNE_ERROR_NO_COMPILER, "it is NVRTC {}.{}, but must be 12 or later", major, minor);
   preload_builtins(reinterpret_cast<void*>(calls_->nvrtcVersion), major, minor);
-  has_own_cache_ = major > 12 || minor >= 9;
+  release_ = 100 * major + minor;
   calls_->nvrtcGetNumSupportedArchs(&count);
   architectures_.resize(count);
   calls_->nvrtcGetSupportedArchs(architectures_.data());
@@ -123,14 +123,17 @@ bool Nvrtc::has_target(const std::string& arch) const {
 
 std::vector<std::string> Nvrtc::options(const std::string& arch) const {
   std::string target = arch;
-  // For a card newer than this compiler, the driver finishes the PTX of the newest architecture below it.
-  const int wanted = number_of(arch);
-  const auto above = std::upper_bound(architectures_.begin(), architectures_.end(), wanted);
-  if (above != architectures_.begin() && above[-1] != wanted) target = format("compute_{}", above[-1]);
+  // For a card newer than this compiler, the driver finishes the PTX of the newest generation's first architecture.
+  // The others need not lead anywhere: CUDA 13 renamed sm_101 to sm_110.
+  for (const int known : architectures_) {
+    if (!has_target(arch) && known % 10 == 0 && known < number_of(arch)) target = format("compute_{}", known);
+  }
   std::vector<std::string> options{"--gpu-architecture=" + target, "--std=c++20", "--device-as-default-execution-space",
                                    "--ptxas-options=-v"};
+  // Leaves out the declarations of textures and of the device runtime, which take a third of an empty compilation.
+  if (release_ >= 1204) options.emplace_back("--minimal");
   // Its own cache would open the driver, and lose the report.
-  if (has_own_cache_) options.emplace_back("--no-cache");
+  if (release_ >= 1209) options.emplace_back("--no-cache");
   return options;
 }
 
@@ -150,21 +153,31 @@ Compiled Nvrtc::compile(const Source& source) const {
   const std::vector<std::string> all_options = options(source.arch);
   for (const std::string& option : all_options) arguments.push_back(option.c_str());
 
+  const auto require = [this](nvrtcResult result) {
+    if (result == NVRTC_SUCCESS) return;
+    fail(result == NVRTC_ERROR_OUT_OF_MEMORY ? GEMMTUNE_ERROR_OUT_OF_MEMORY : GEMMTUNE_ERROR_NO_COMPILER,
+         "NVRTC failed with {}", calls_->nvrtcGetErrorString(result));
+  };
   nvrtcProgram program = nullptr;
-  nvrtcResult result = calls_->nvrtcCreateProgram(&program, source.text.c_str(), "gemmtune.cu",
-                                                  static_cast<int>(names.size()), texts.data(), names.data());
-  if (result != NVRTC_SUCCESS) return {.error = calls_->nvrtcGetErrorString(result)};
+  require(calls_->nvrtcCreateProgram(&program, source.text.c_str(), "gemmtune.cu", static_cast<int>(names.size()),
+                                     texts.data(), names.data()));
   const std::unique_ptr<nvrtcProgram, decltype(calls_->nvrtcDestroyProgram)> owner(&program,
                                                                                    calls_->nvrtcDestroyProgram);
-  const auto output = [program](auto get_size, auto get) {
+  const auto output = [&](auto get_size, auto get) {
     size_t size = 0;
-    std::string bytes(get_size(program, &size) == NVRTC_SUCCESS ? size : 0, '\0');
-    if (!bytes.empty() && get(program, bytes.data()) != NVRTC_SUCCESS) bytes.clear();
+    require(get_size(program, &size));
+    std::string bytes(size, '\0');
+    if (size > 0) require(get(program, bytes.data()));
     return bytes;
   };
-  result = calls_->nvrtcCompileProgram(program, static_cast<int>(arguments.size()), arguments.data());
+  const nvrtcResult result = calls_->nvrtcCompileProgram(program, static_cast<int>(arguments.size()), arguments.data());
+  if (result == NVRTC_ERROR_OUT_OF_MEMORY) require(result);
   const std::string log = output(calls_->nvrtcGetProgramLogSize, calls_->nvrtcGetProgramLog).c_str();
   if (result != NVRTC_SUCCESS) return {.error = format("{}\n{}", calls_->nvrtcGetErrorString(result), log)};
+  std::string cubin = output(calls_->nvrtcGetCUBINSize, calls_->nvrtcGetCUBIN);
+  if (cubin.empty() && source.arch.starts_with("sm_") && has_target(source.arch)) {
+    return {.error = format("NVRTC gave no machine code for {}\n{}", source.arch, log)};
+  }
 
   // A time in the report would give equal kernels different hashes.
   std::string report;
@@ -173,8 +186,8 @@ Compiled Nvrtc::compile(const Source& source) const {
     at += line.size() + 1;
     if (line.find("Compile time") == std::string::npos) report += line + '\n';
   }
-  return {.binary = make_binary(output(calls_->nvrtcGetCUBINSize, calls_->nvrtcGetCUBIN),
-                                output(calls_->nvrtcGetPTXSize, calls_->nvrtcGetPTX).c_str(), std::move(report))};
+  return {.binary = make_binary(std::move(cubin), output(calls_->nvrtcGetPTXSize, calls_->nvrtcGetPTX).c_str(),
+                                std::move(report))};
 }
 
 }  // namespace gemmtune::jit

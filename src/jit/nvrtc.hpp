@@ -16,11 +16,15 @@ class Nvrtc {
   // With the patch level, such as "13.0.88".
   const std::string& version() const { return version_; }
 
+  // Such as 1208 for 12.8.
+  int release() const { return release_; }
+
   bool has_target(const std::string& arch) const;
 
   // Covers the compiler, its options, the target and every line of source, and no path.
   std::string key(const Source& source) const;
 
+  // A source that it refuses gives an error. A failure of NVRTC itself, such as running out of memory, throws.
   Compiled compile(const Source& source) const;
 
  private:
@@ -31,7 +35,7 @@ class Nvrtc {
 
   std::shared_ptr<const Calls> calls_;
   std::vector<int> architectures_;
-  bool has_own_cache_ = false;
+  int release_ = 0;
   std::string version_;
 };
 

@@ -14,6 +14,13 @@ Reach reach(jit::Compiler& compiler, const Device& device, const Problem& proble
         "NVRTC {} is too old for {}, so only the kernels of older cards are tried; set GEMMTUNE_NVRTC to a newer one",
         compiler.version(), device.arch));
   }
+  const bool only_mma_sync = !reached.device.has("wgmma.f16") && !reached.device.has("tcgen05.f16");
+  if (is_fp8(problem.a) && only_mma_sync && device.peaks.fp8 > 0 && compiler.available() && compiler.release() < 1204) {
+    reached.device.peaks.fp8 = 0;
+    reached.reasons.push_back(
+        format("NVRTC {} has no fp8 mma.sync, so the inputs are converted to f16; set GEMMTUNE_NVRTC to 12.4 or later",
+               compiler.version()));
+  }
   return reached;
 }
 

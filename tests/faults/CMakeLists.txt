@@ -1,2 +1,3 @@
 # Programs and stand-ins that deceive the library from outside.
 include(storage.cmake)
+include(compilers.cmake)

@@ -36,8 +36,7 @@ Explanation explain(runtime::Context& context, const Problem& problem, const std
   made.ranking = catalog::rank(made.device, problem, std::max(candidates, 1));
   if (given) {
     if (const auto reason = catalog::check(made.device, problem, *given)) {
-      invalid("--variant is \"{}\", which cannot run {} on {}: {}", describe(*given), describe(problem), made.device.id,
-              *reason);
+      invalid("--variant: {}", *reason);
     }
     made.basis = Basis::given;
     made.chosen.variant = *given;
