@@ -139,31 +139,32 @@ Call with_own_scale_strides(const Problem& problem, Call call) {
   return call;
 }
 
-void Descriptors::note(Status status) {
-  if (status_ == Status::success) status_ = status;
+template <class Function, class... Arguments>
+void Descriptors::attempt(Function function, Arguments... arguments) {
+  if (status_ == Status::success) status_ = function(arguments...);
 }
 
 template <class Value>
 void Descriptors::set(MatmulAttribute attribute, Value value) {
-  note(functions_.cublasLtMatmulDescSetAttribute(&matmul_, attribute, &value, sizeof value));
+  attempt(functions_.cublasLtMatmulDescSetAttribute, &matmul_, attribute, &value, sizeof value);
 }
 
 // A row-major matrix is its own transpose in column-major order.
 void Descriptors::describe(Layout& layout, Type type, Extent extent, const Matrix& matrix) {
-  note(functions_.cublasLtMatrixLayoutInit_internal(&layout, sizeof layout, *data_type(type), extent.columns,
-                                                    extent.rows, matrix.ld));
+  attempt(functions_.cublasLtMatrixLayoutInit_internal, &layout, sizeof layout, *data_type(type), extent.columns,
+          extent.rows, matrix.ld);
   if (problem_.batch == 1) return;
   const auto count = static_cast<int32_t>(problem_.batch);
-  note(functions_.cublasLtMatrixLayoutSetAttribute(&layout, LayoutAttribute::batch_count, &count, sizeof count));
-  note(functions_.cublasLtMatrixLayoutSetAttribute(&layout, LayoutAttribute::batch_stride, &matrix.batch_stride,
-                                                   sizeof matrix.batch_stride));
+  attempt(functions_.cublasLtMatrixLayoutSetAttribute, &layout, LayoutAttribute::batch_count, &count, sizeof count);
+  attempt(functions_.cublasLtMatrixLayoutSetAttribute, &layout, LayoutAttribute::batch_stride, &matrix.batch_stride,
+          sizeof matrix.batch_stride);
 }
 
 Descriptors::Descriptors(const Functions& functions, const Problem& problem, const Call& call)
     : functions_(functions), problem_(problem) {
   using enum MatmulAttribute;
-  note(
-      functions.cublasLtMatmulDescInit_internal(&matmul_, sizeof matmul_, compute_type(problem), factor_type(problem)));
+  attempt(functions.cublasLtMatmulDescInit_internal, &matmul_, sizeof matmul_, compute_type(problem),
+          factor_type(problem));
   set(trans_a, b_is_k_major(problem.layout) ? Operation::transposed : Operation::plain);
   set(trans_b, a_is_k_major(problem.layout) ? Operation::plain : Operation::transposed);
   describe(a_, problem.a, stored_a(problem), call.a);

@@ -37,7 +37,9 @@ class Descriptors {
   Status launch(Context* context, const Algorithm& algorithm, const Call& call, int64_t workspace_bytes, void* stream);
 
  private:
-  void note(Status status);
+  // Does nothing after a refusal, which may have left a descriptor uninitialised.
+  template <class Function, class... Arguments>
+  void attempt(Function function, Arguments... arguments);
   template <class Value>
   void set(MatmulAttribute attribute, Value value);
   void describe(Layout& layout, Type type, Extent extent, const Matrix& matrix);

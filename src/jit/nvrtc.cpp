@@ -11,6 +11,7 @@
 #include "base/libraries.hpp"
 #include "base/log.hpp"
 #include "base/process.hpp"
+#include "jit/exit_guard.hpp"
 
 namespace gemmtune::jit {
 namespace {
@@ -96,6 +97,7 @@ const Nvrtc& Nvrtc::open(const std::string& path) {
   static auto* const opened = new std::map<std::string, Nvrtc>;
   const std::lock_guard lock(mutex);
   if (const auto found = opened->find(path); found != opened->end()) return found->second;
+  const ExitGuard guard;
   std::vector<std::string> reasons;
   for (const std::string& candidate : paths_to_try(path)) {
     void* library = dlopen(candidate.c_str(), RTLD_NOW | RTLD_LOCAL);
@@ -145,6 +147,7 @@ std::string Nvrtc::key(const Source& source) const {
 }
 
 Compiled Nvrtc::compile(const Source& source) const {
+  const ExitGuard guard;
   std::vector<const char*> names, texts, arguments;
   for (const SourceFile& file : source.includes) {
     names.push_back(file.path.data());

@@ -239,7 +239,8 @@ Scratch::Scratch(plan::Loader& loader, const VerificationKernels& kernels, const
   while (binaries.size() < recipe.steps.size())
     binaries.push_back(kernels.binaries.at(reference_name(binaries.size())));
   const plan::Plan reference = loader.load(std::move(recipe), binaries);
-  state.sets = {state.make_set(exact_trial(problem), reference), state.make_set(random_trial(problem), reference)};
+  state.sets[0] = state.make_set(exact_trial(problem), reference);
+  state.sets[1] = state.make_set(random_trial(problem), reference);
 }
 
 Scratch::~Scratch() = default;

@@ -56,6 +56,8 @@ struct Operands {
   void* d;
 };
 
+// Counts a call, and says whether it is the one that test_cublaslt_fail chose.
+bool is_failing(const char* name);
 void require(bool condition, const char* rule);
 Gemm read_gemm(cublasLtMatmulDesc_t matmul, cublasLtMatrixLayout_t a, cublasLtMatrixLayout_t b,
                cublasLtMatrixLayout_t c, cublasLtMatrixLayout_t d);

@@ -90,22 +90,26 @@ using namespace stand_in;
 
 cublasStatus_t cublasLtMatrixLayoutInit_internal(cublasLtMatrixLayout_t layout, size_t size, cudaDataType type,
                                                  uint64_t rows, uint64_t columns, int64_t ld) {
+  if (is_failing(__func__)) return CUBLAS_STATUS_INTERNAL_ERROR;
   return initialise(layout, size,
                     Layout{initialised, type, static_cast<int64_t>(rows), static_cast<int64_t>(columns), ld});
 }
 
 cublasStatus_t cublasLtMatmulDescInit_internal(cublasLtMatmulDesc_t matmul, size_t size, cublasComputeType_t compute,
                                                cudaDataType_t scale_type) {
+  if (is_failing(__func__)) return CUBLAS_STATUS_INTERNAL_ERROR;
   return initialise(matmul, size, Matmul{initialised, compute, scale_type});
 }
 
 cublasStatus_t cublasLtMatmulPreferenceInit_internal(cublasLtMatmulPreference_t preference, size_t size) {
+  if (is_failing(__func__)) return CUBLAS_STATUS_INTERNAL_ERROR;
   return initialise(preference, size, Preference{initialised});
 }
 
 cublasStatus_t cublasLtMatrixLayoutSetAttribute(cublasLtMatrixLayout_t opaque,
                                                 cublasLtMatrixLayoutAttribute_t attribute, const void* value,
                                                 size_t size) {
+  if (is_failing(__func__)) return CUBLAS_STATUS_INTERNAL_ERROR;
   auto& layout = contents<Layout>(opaque);
   if (attribute == CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT) return assign(layout.batch, value, size);
   if (attribute == CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET) return assign(layout.batch_stride, value, size);
@@ -114,6 +118,7 @@ cublasStatus_t cublasLtMatrixLayoutSetAttribute(cublasLtMatrixLayout_t opaque,
 
 cublasStatus_t cublasLtMatmulDescSetAttribute(cublasLtMatmulDesc_t opaque, cublasLtMatmulDescAttributes_t attribute,
                                               const void* value, size_t size) {
+  if (is_failing(__func__)) return CUBLAS_STATUS_INTERNAL_ERROR;
   auto& matmul = contents<Matmul>(opaque);
   if (attribute == CUBLASLT_MATMUL_DESC_TRANSA) return assign(matmul.trans_a, value, size);
   if (attribute == CUBLASLT_MATMUL_DESC_TRANSB) return assign(matmul.trans_b, value, size);
@@ -133,6 +138,7 @@ cublasStatus_t cublasLtMatmulDescSetAttribute(cublasLtMatmulDesc_t opaque, cubla
 cublasStatus_t cublasLtMatmulPreferenceSetAttribute(cublasLtMatmulPreference_t opaque,
                                                     cublasLtMatmulPreferenceAttributes_t attribute, const void* value,
                                                     size_t size) {
+  if (is_failing(__func__)) return CUBLAS_STATUS_INTERNAL_ERROR;
   auto& preference = contents<Preference>(opaque);
   if (attribute == CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES) return assign(preference.workspace_bytes, value, size);
   if (attribute == CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK) return assign(preference.reductions, value, size);

@@ -5,6 +5,7 @@
 #include <cstdlib>
 #include <cstring>
 #include <string>
+#include <utility>
 
 #include "stand_in.hpp"
 
@@ -13,6 +14,9 @@ struct cublasLtContext {};
 using namespace stand_in;
 
 namespace {
+
+int64_t calls = 0, failing_call = 0, handles = 0;
+const char* failed_name = "";
 
 struct Algorithm {
   uint64_t version, index, workspace_bytes;
@@ -81,6 +85,20 @@ Algorithm read_algorithm(const cublasLtMatmulAlgo_t* opaque) {
 
 }  // namespace
 
+bool stand_in::is_failing(const char* name) {
+  if (++calls == failing_call) failed_name = name;
+  return calls == failing_call;
+}
+
+extern "C" int64_t test_cublaslt_calls() { return calls; }
+extern "C" int64_t test_cublaslt_handles() { return handles; }
+
+// Makes the Nth call from now fail, or none for 0. Returns the name of the one that failed before.
+extern "C" const char* test_cublaslt_fail(int64_t index) {
+  failing_call = calls + index;
+  return std::exchange(failed_name, "");
+}
+
 size_t cublasLtGetVersion() { return std::stoul(setting("TEST_CUBLASLT_VERSION", "130100")); }
 
 const char* cublasLtGetStatusName(cublasStatus_t status) {
@@ -89,12 +107,15 @@ const char* cublasLtGetStatusName(cublasStatus_t status) {
 }
 
 cublasStatus_t cublasLtCreate(cublasLtHandle_t* handle) {
+  if (is_failing(__func__)) return CUBLAS_STATUS_INTERNAL_ERROR;
   if (fault("no_handle")) return CUBLAS_STATUS_NOT_INITIALIZED;
+  ++handles;
   *handle = new cublasLtContext;
   return CUBLAS_STATUS_SUCCESS;
 }
 
 cublasStatus_t cublasLtDestroy(cublasLtHandle_t handle) {
+  --handles;
   delete handle;
   return CUBLAS_STATUS_SUCCESS;
 }
@@ -104,6 +125,7 @@ cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t handle, cublasLtM
                                               cublasLtMatrixLayout_t c, cublasLtMatrixLayout_t d,
                                               cublasLtMatmulPreference_t opaque, int limit,
                                               cublasLtMatmulHeuristicResult_t results[], int* count) {
+  if (is_failing(__func__)) return CUBLAS_STATUS_INTERNAL_ERROR;
   require(handle != nullptr && limit > 0, "the heuristic has a handle and room for a result");
   const Preference preference = read_preference(opaque);
   *count = 0;
@@ -124,6 +146,7 @@ cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t handle, cublasLtM
 cublasStatus_t cublasLtMatmulAlgoCheck(cublasLtHandle_t, cublasLtMatmulDesc_t matmul, cublasLtMatrixLayout_t a,
                                        cublasLtMatrixLayout_t b, cublasLtMatrixLayout_t c, cublasLtMatrixLayout_t d,
                                        const cublasLtMatmulAlgo_t* algorithm, cublasLtMatmulHeuristicResult_t* result) {
+  if (is_failing(__func__)) return CUBLAS_STATUS_INTERNAL_ERROR;
   if (std::bit_cast<Algorithm>(*algorithm).mark != whole) return CUBLAS_STATUS_INVALID_VALUE;
   result->workspaceSize = read_algorithm(algorithm).workspace_bytes;
   return has_kernel(read_gemm(matmul, a, b, c, d)) ? CUBLAS_STATUS_SUCCESS : CUBLAS_STATUS_NOT_SUPPORTED;
@@ -132,6 +155,7 @@ cublasStatus_t cublasLtMatmulAlgoCheck(cublasLtHandle_t, cublasLtMatmulDesc_t ma
 cublasStatus_t cublasLtMatmulAlgoConfigGetAttribute(const cublasLtMatmulAlgo_t* opaque,
                                                     cublasLtMatmulAlgoConfigAttributes_t attribute, void* value,
                                                     size_t size, size_t* written) {
+  if (is_failing(__func__)) return CUBLAS_STATUS_INTERNAL_ERROR;
   const Algorithm algorithm = read_algorithm(opaque);
   const bool splits = attribute == CUBLASLT_ALGO_CONFIG_SPLITK_NUM;
   require((splits || attribute == CUBLASLT_ALGO_CONFIG_REDUCTION_SCHEME) && size == 4, "the attribute has 4 bytes");
@@ -145,6 +169,7 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t matm
                               const void* beta, const void* c, cublasLtMatrixLayout_t c_layout, void* d,
                               cublasLtMatrixLayout_t d_layout, const cublasLtMatmulAlgo_t* opaque, void* workspace,
                               size_t workspace_bytes, cudaStream_t stream) {
+  if (is_failing(__func__)) return CUBLAS_STATUS_INTERNAL_ERROR;
   const Gemm gemm = read_gemm(matmul, a_layout, b_layout, c_layout, d_layout);
   const Algorithm algorithm = read_algorithm(opaque);
   require(handle != nullptr && a != nullptr && b != nullptr && d != nullptr, "the handle, A, B and D are not null");

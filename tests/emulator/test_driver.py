@@ -284,11 +284,36 @@ def test_when_capture_bars_an_allocation(capture_mode, thread_mode, same_thread)
     assert (status, capture.end()) == ((900, 901) if barred else (0, 0))
 
 
+def test_what_else_a_global_capture_bars():
+    result = c.byref(c.c_uint64())
+    for attempt in [
+        lambda gpu, other: gpu.status("cuStreamSynchronize", other),
+        lambda gpu, other: gpu.status("cuMemAllocAsync", result, 4, other),
+        lambda gpu, _: gpu.status("cuModuleLoadData", result, gpu.kernel("").encode()),
+    ]:
+        capture = Capturing(GLOBAL)
+        other = capture.gpu.get("cuStreamCreate", NON_BLOCKING)
+        assert (attempt(capture.gpu, other), capture.end()) == (900, 901)
+
+
+@pytest.mark.parametrize(("interleave", "expected"), [(0, 1), (1, 2)])
+def test_interleaved_streams_see_each_other_s_writes(interleave, expected):
+    gpu = Gpu(interleave=interleave)
+    shared, seen = gpu.upload(WORDS), gpu.upload(WORDS)
+    first, second = (gpu.get("cuStreamCreate", NON_BLOCKING) for _ in range(2))
+    gpu.call("cuMemsetD32Async", shared, 1, 32, first)
+    gpu.call("cuMemcpyDtoDAsync_v2", seen, shared, 128, first)
+    gpu.call("cuMemsetD32Async", shared, 2, 32, second)
+    gpu.call("cuStreamSynchronize", first)
+    assert gpu.download(seen, WORDS)[0] == expected
+
+
 def test_what_is_never_allowed_during_capture():
     for attempt, code in [
         (lambda it: it.gpu.status("cuStreamSynchronize", it.stream), 900),
         (lambda it: it.gpu.status("cuStreamQuery", it.stream), 900),
         (lambda it: it.gpu.status("cuCtxSynchronize"), 900),
+        (lambda it: it.gpu.status("cuStreamGetId", it.stream, c.byref(c.c_uint64())), 900),
         (lambda it: it.gpu.status("cuMemsetD8_v2", it.pointer, 0, 4), 906),
     ]:
         capture = Capturing(RELAXED)
@@ -326,6 +351,9 @@ def test_injected_failures_of_calls():
     assert [gpu.status("cuCtxSynchronize") for _ in range(2)] == [999, 0]
     assert [gpu.status("cuMemAlloc_v2", result, 4) for _ in range(3)] == [0, 2, 0]
     assert [gpu.status("cuEventCreate", result, 0) for _ in range(2)] == [801, 801]
+    gpu.call("gemmtune_emulator_fail", b"cuEventCreate:2")
+    assert [gpu.status("cuEventCreate", result, 0) for _ in range(2)] == [0, 999]
+    assert gpu.status("gemmtune_emulator_fail", b"x") == 1
 
 
 @pytest.mark.parametrize(("kind", "status"), [("trap", 719), ("hang", 600), ("skip", 0)])

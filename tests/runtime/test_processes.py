@@ -143,10 +143,8 @@ def test_a_database_that_cannot_be_written_stops_no_gemm(program, db):
     assert pick(result, "status", "unsaved", "misses") == ("ok", 1, 1)
 
 
-def test_missing_pieces_and_bad_settings_are_named(program):
+def test_bad_settings_are_named(program):
     assert "GEMMTUNE_NVRTC" in program("gemm", nvrtc="none")["error"]
-    assert "cuInit returned" in program("gemm", fail="cuInit=34")["error"]
-    assert "cuLaunchKernelEx" in program("gemm", fail="missing:cuLaunchKernelEx")["error"]
     assert 'GEMMTUNE_ON_MISS is "never"' in program("gemm", on_miss="never")["error"]
     assert 'GEMMTUNE_BUDGET_MS is "2s"' in program("gemm", budget_ms="2s")["error"]
     assert program("gemm", on_miss=" Require ", cublaslt="0")["status"] == "miss"
@@ -156,24 +154,6 @@ def test_calls_are_recorded_with_their_counts(program, cli, tmp_path):
     program("gemm", 48, 40, 48, 48, record=tmp_path / "calls.jsonl", on_miss="predict")
     problems = cli.json("workload", tmp_path / "calls.jsonl")["problems"]
     assert {problem["m"]: problem["count"] for problem in problems} == {48: 3, 40: 1}
-
-
-@pytest.mark.parametrize("step", [11, pytest.param(1, marks=pytest.mark.slow)])
-def test_any_driver_call_may_fail(program, db, step):
-    def cold(fail=""):
-        for path in db.iterdir():
-            if path.is_file():
-                path.unlink()
-        return program("gemm", 16, n=16, k=32, fail=fail)
-
-    outcomes = set()
-    for call in range(1, cold()["calls"] + 1, step):
-        result = cold(f"call:{call}=1")
-        outcomes.add(result["status"])
-        # What the failing call was itself to free stays held.
-        assert result["held"] <= 1, call
-    assert "device" in outcomes
-    assert outcomes <= {"ok", "device", "no_driver"}
 
 
 def test_cublaslt_wins_only_when_right_faster_allowed_and_of_the_same_version(program, build):

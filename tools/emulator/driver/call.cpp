@@ -1,3 +1,4 @@
+#include <pthread.h>
 #include <unistd.h>
 
 #include <utility>
@@ -54,8 +55,14 @@ Driver& driver() {
 }
 
 ThreadState& this_thread() {
-  // Kept past the thread's destructors for the same reason.
-  thread_local ThreadState* const state = new ThreadState;
+  // Kept past the destructors of the thread's own objects for the same reason.
+  thread_local ThreadState* state = nullptr;
+  static const pthread_key_t key = [] {
+    pthread_key_t made{};
+    pthread_key_create(&made, [](void*) { delete std::exchange(state, nullptr); });
+    return made;
+  }();
+  if (!state) pthread_setspecific(key, state = new ThreadState);
   return *state;
 }
 
