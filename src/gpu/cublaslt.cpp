@@ -46,11 +46,14 @@ lt::Algorithm algorithm_of(const Variant& variant) {
   return std::bit_cast<lt::Algorithm>(words);
 }
 
-// The checks only look at the alignment of these addresses.
-Call typical_call(const Problem& problem) {
-  Call call = lt::with_own_scale_strides(problem, make_call(problem));
-  call.bias.address = call.scale_a.address = call.scale_b.address = call.scale_d.address = heuristic_alignment;
+// cuBLASLt takes these addresses, which it does not read here, as a promise of alignment. Later calls keep only to 16.
+Call least_aligned(Call call) {
+  call.bias.address = call.scale_a.address = call.scale_b.address = call.scale_d.address = max_alignment;
   return call;
+}
+
+Call typical_call(const Problem& problem) {
+  return least_aligned(lt::with_own_scale_strides(problem, make_call(problem)));
 }
 
 uint32_t alignment_of(const Matrix& matrix, Type type) {
@@ -173,7 +176,7 @@ std::vector<CublasLtOffer> CublasLt::offers(const Problem& problem, const Call& 
                                             const CublasLtSearch& search) const {
   if (!lt::expressible(problem) || !lt::expressible(problem, call)) return {};
   lt::Preference preference = state_->preference(problem, call, search);
-  lt::Descriptors descriptors(state_->functions, problem, call);
+  lt::Descriptors descriptors(state_->functions, problem, search.unrestricted ? call : least_aligned(call));
   std::vector<lt::Result> results(search.limit);
   int count = 0;
   const lt::Status status = descriptors.heuristic(state_->context, preference, search.limit, results.data(), count);

@@ -21,8 +21,9 @@ const char* failed_name = "";
 struct Algorithm {
   uint64_t version, index, workspace_bytes;
   uint32_t splits, reduction;
-  uint16_t alignment[4];  // as the heuristic was told
-  uint64_t padding[2];
+  uint16_t alignment[4];    // as the heuristic was told
+  uint64_t bias_alignment;  // as it saw
+  uint64_t padding;
   uint64_t mark;  // above 2^63, so it must survive a trip through JSON
 };
 
@@ -130,12 +131,14 @@ cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t handle, cublasLtM
   const Preference preference = read_preference(opaque);
   *count = 0;
   if (fault("heuristic_error")) return CUBLAS_STATUS_INTERNAL_ERROR;
-  if (!has_kernel(read_gemm(matmul, a, b, c, d)) || fault("no_kernel")) return CUBLAS_STATUS_NOT_SUPPORTED;
+  const Gemm gemm = read_gemm(matmul, a, b, c, d);
+  if (!has_kernel(gemm) || fault("no_kernel")) return CUBLAS_STATUS_NOT_SUPPORTED;
   for (Algorithm algorithm : algorithms) {
     if (*count == limit || algorithm.workspace_bytes > preference.workspace_bytes) continue;
     if ((algorithm.reduction & ~preference.reductions) != 0) continue;
     algorithm.version = cublasLtGetVersion();
     algorithm.mark = whole;
+    algorithm.bias_alignment = 1U << std::countr_zero(reinterpret_cast<uint64_t>(gemm.matmul.bias) | 256);
     std::copy_n(preference.alignment, 4, algorithm.alignment);
     results[(*count)++] = {std::bit_cast<cublasLtMatmulAlgo_t>(algorithm), algorithm.workspace_bytes,
                            CUBLAS_STATUS_SUCCESS};
@@ -182,6 +185,7 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t matm
   for (const void* vector : {gemm.matmul.bias, gemm.matmul.scale_a, gemm.matmul.scale_b, gemm.matmul.scale_d}) {
     require(aligned(vector, 16), "the bias and the scales are aligned to 16 bytes");
   }
+  require(aligned(gemm.matmul.bias, algorithm.bias_alignment), "the bias is as aligned as the heuristic saw it");
   require(c != d || (gemm.c.type == gemm.d.type && gemm.c.ld == gemm.d.ld), "C at D has D's layout");
   // Some of its integer kernels take no factors but 0 and 1.
   const auto is_bit = [](const void* factor) { return *static_cast<const uint32_t*>(factor) <= 1; };

@@ -1,6 +1,6 @@
 from support.deceptive_card import new_process  # noqa: F401
 from support.emulated import emulated_workers, run_if_marked  # noqa: F401
-from support.hosts import host  # noqa: F401
+from support.hosts import cublaslt_stand_in, host  # noqa: F401
 
 
 def pytest_pyfunc_call(pyfuncitem):

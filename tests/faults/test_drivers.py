@@ -92,6 +92,11 @@ def test_a_small_padded_operand_is_safe_on_blackwell(host):
     host("drivers", "padded_operands", device="b200")
 
 
+def test_cublaslt_is_promised_no_more_alignment_of_a_bias_than_calls_keep(host, cublaslt_stand_in):
+    report = json.loads(host("drivers", "bias_on_16_bytes", sms=1, **cublaslt_stand_in).stdout)
+    assert report["results"][0]["variant"]["kernel"] == "cublaslt"
+
+
 @pytest.mark.parametrize(
     ("source", "message"),
     [

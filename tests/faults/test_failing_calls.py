@@ -46,11 +46,8 @@ def test_any_call_that_only_a_card_s_timing_makes_may_fail(host, build, each):
 
 
 @some_or_all(23)
-def test_any_cublaslt_call_may_fail(host, build, step):
-    library = build / "tests/libtest_cublaslt.so"
-    if not library.exists():
-        pytest.skip("the stand-in for cuBLASLt needs cublasLt.h")
-    done = host("failures", "cublaslt_calls", step, sms=1, GEMMTUNE_CUBLASLT_LIBRARY=library, TEST_CUBLASLT_STEPS=0)
+def test_any_cublaslt_call_may_fail(host, cublaslt_stand_in, step):
+    done = host("failures", "cublaslt_calls", step, sms=1, **cublaslt_stand_in)
     records = [attempt["record"] for attempt in attempts_of(done)]
     assert records[0]["variant"]["kernel"] == "cublaslt"
     assert len(records) > 50 // step
@@ -66,7 +63,9 @@ def test_any_host_allocation_outside_the_json_library_may_fail(host, cli, build,
     attempts, first, crashes = [], 0, 0
     while (done := host("failures", "host_allocations", step, first, status=None)).returncode == 3:
         offsets = re.findall(r"libgemmtune\.so[.\d]*\(\+(0x\w+)\)", done.stderr)
-        stacks = cli.run("addr2line", "--functions", "--demangle", "--exe", build / "lib/libgemmtune.so", *offsets).stdout
+        stacks = cli.run(
+            "addr2line", "--functions", "--demangle", "--exe", build / "lib/libgemmtune.so", *offsets
+        ).stdout
         assert "nlohmann" in stacks, stacks
         first = int(re.findall(r"site (\d+)", done.stderr)[-1]) + step
         attempts += attempts_of(done)

@@ -14,3 +14,12 @@ def host(cli, build, db):
         return cli.on(device, "--sms", sms).run(*command, env=environment, status=status, timeout=DEADLINE_SECONDS)
 
     return play
+
+
+@pytest.fixture
+def cublaslt_stand_in(build):
+    """The variables that put a fast stand-in for cuBLASLt in its place."""
+    library = build / "tests/libtest_cublaslt.so"
+    if not library.exists():
+        pytest.skip("the stand-in for cuBLASLt needs cublasLt.h")
+    return {"GEMMTUNE_CUBLASLT_LIBRARY": library, "TEST_CUBLASLT_STEPS": 0}

@@ -1,4 +1,6 @@
-// What differs from one driver to the next.
+// What real drivers and cuBLASLt ask of the library.
+#include <cstdio>
+
 #include "host.hpp"
 
 using namespace host;
@@ -40,8 +42,27 @@ void padded_operands() {
   EXPECT(sum.total(nullptr) == 0.5F);
 }
 
+void bias_on_16_bytes() {
+  use_gpu(0);
+  const Context context;
+  Sum sum({32, 16, 8192});
+  CUdeviceptr zeros = 0;
+  MUST(cuMemAlloc(&zeros, 256));
+  MUST(cuMemsetD8(zeros, 0, 256));
+  gemmtune_problem problem = sum.problem;
+  problem.bias = GEMMTUNE_BIAS_PER_COLUMN;
+  sum.operands.bias = reinterpret_cast<void*>(zeros + 16);
+  char* report = nullptr;
+  MUST(gemmtune_tune(context, &problem, &report));
+  std::puts(report);
+  gemmtune_string_free(report);
+  MUST(gemmtune_gemm(context, &problem, &sum.operands, nullptr));
+  EXPECT(sum.total(nullptr) == 1);
+}
+
 }  // namespace
 
 int main(int count, char** arguments) {
-  return play(count, arguments, {{"tour", tour}, {"padded_operands", padded_operands}});
+  return play(count, arguments,
+              {{"tour", tour}, {"padded_operands", padded_operands}, {"bias_on_16_bytes", bias_on_16_bytes}});
 }
