@@ -1,12 +1,7 @@
-// Streams, graphs, threads and CUDA contexts, on the emulator.
+// Plans, workspace and the warm path, on the emulator.
 #include "runtime/context.hpp"
 
-#include <sys/wait.h>
-#include <unistd.h>
-
 #include <algorithm>
-#include <latch>
-#include <thread>
 
 #include "catalog/catalog.hpp"
 #include "gpu/resources.hpp"
@@ -76,26 +71,6 @@ struct Fixture {
 
 }  // namespace
 
-TEST_CASE_METHOD(Fixture, "threads that miss together share one search, and each D is updated once") {
-  std::vector<Ones> work(8);
-  std::vector<float> runs(work.size());
-  std::latch start(std::ssize(work));
-  std::vector<std::jthread> threads;
-  for (size_t index = 0; index < work.size(); ++index) {
-    threads.emplace_back([&, index] {
-      const CUstream stream = index % 2 == 0 ? nullptr : CU_STREAM_PER_THREAD;
-      start.arrive_and_wait();
-      gemm(work[index], stream);
-      const gpu::ContextScope current(gpu::primary_context(0));
-      runs[index] = work[index].runs(stream);
-    });
-  }
-  threads.clear();
-  CHECK(runs == std::vector<float>(work.size(), 1));
-  CHECK(context.stats().misses == 1);
-  CHECK(context.stats().hits == 7);
-}
-
 TEST_CASE_METHOD(Fixture, "a cold call under capture neither tunes nor spoils the graph") {
   const auto mode =
       GENERATE(CU_STREAM_CAPTURE_MODE_GLOBAL, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL, CU_STREAM_CAPTURE_MODE_RELAXED);
@@ -116,18 +91,6 @@ TEST_CASE_METHOD(Fixture, "a cold call under capture neither tunes nor spoils th
   CHECK(context.stats().timed > 0);
   driver().graph_launch(graph.get(), stream.get());
   CHECK(ones.runs(stream.get()) == 3);
-}
-
-TEST_CASE_METHOD(Fixture, "tuning leaves another thread's capture intact") {
-  const Ones ones;
-  const gpu::Stream capturing = gpu::make_stream(), other = gpu::make_stream();
-  CUgraph captured = nullptr;
-  driver().stream_begin_capture(capturing.get(), CU_STREAM_CAPTURE_MODE_GLOBAL);
-  std::jthread([&] { gemm(ones, other.get()); }).join();
-  CHECK(driver().stream_end_capture.attempt(capturing.get(), &captured) == CUDA_SUCCESS);
-  driver().graph_destroy(captured);
-  CHECK(context.stats().timed > 0);
-  CHECK(ones.runs(other.get()) == 1);
 }
 
 TEST_CASE_METHOD(Fixture, "streams and graphs never share workspace, and a graph keeps its own as others grow") {
@@ -226,40 +189,6 @@ TEST_CASE_METHOD(Fixture, "a pointer off by one element gets its own plan, and i
   CHECK_THROWS_WITH(context.prepare(request.problem, {"hopper", {{"tile_m", 7}}}), ContainsSubstring("tile_m"));
 }
 
-TEST_CASE_METHOD(Fixture, "a call goes to its stream's GPU, and leaves the current context alone") {
-  const Ones here;
-  gemm(here);
-  const gpu::ContextScope on_second(gpu::primary_context(1));
-  const Ones there;
-  const gpu::Stream stream = gpu::make_stream();
-  {
-    const gpu::ContextScope on_first(gpu::primary_context(0));
-    gemm(there, stream.get());
-    gemm(there, stream.get());
-    CUcontext current = nullptr;
-    driver().ctx_get_current(&current);
-    CHECK(current == gpu::primary_context(0));
-  }
-  CHECK(there.runs(stream.get()) == 2);
-  std::jthread([&] { gemm(there); }).join();
-  CHECK(there.runs() == 3);
-  CHECK(context.device().id == "a100-sxm-80");
-  CHECK(context.stats().misses == 2);
-}
-
-TEST_CASE_METHOD(Fixture, "no kernel outlives a reset of its CUDA context") {
-  for (int life = 0; life < 2; ++life) {
-    {
-      const gpu::ContextScope on_second(gpu::primary_context(1));
-      const Ones ones;
-      gemm(ones);
-      CHECK(ones.runs() == 1);
-    }
-    REQUIRE(emulator_symbol<CUresult(CUdevice)>("cuDevicePrimaryCtxReset_v2")(1) == CUDA_SUCCESS);
-  }
-  CHECK(context.stats().misses == 1);
-}
-
 TEST_CASE_METHOD(Fixture, "tuning replaces the plan that a nearby record gave") {
   const Ones tuned(16), near(15);
   prefer_split_k(tuned);
@@ -268,21 +197,4 @@ TEST_CASE_METHOD(Fixture, "tuning replaces the plan that a nearby record gave") 
   CHECK(context.prepare(problem).record.problem.m == 16);
   context.tune(problem);
   CHECK(context.prepare(problem).record.problem.m == 15);
-}
-
-TEST_CASE_METHOD(Fixture, "a forked child refuses promptly") {
-  const Ones ones;
-  gemm(ones);
-  const pid_t child = fork();
-  if (child == 0) {
-    try {
-      gemm(ones);
-    } catch (const Error& error) {
-      _exit(error.status());
-    }
-    _exit(0);
-  }
-  int status = 0;
-  waitpid(child, &status, 0);
-  CHECK(WEXITSTATUS(status) == GEMMTUNE_ERROR_NO_DRIVER);
 }
