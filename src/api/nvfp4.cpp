@@ -38,7 +38,7 @@ constexpr Format e2m1{1, 0, 6}, e4m3{3, -6, 448}, f16{10, -14, 65504};
 template <class Stored>
 Stored element_at(const void* source, int64_t index) {
   Stored stored;
-  std::memcpy(&stored, static_cast<const std::byte*>(source) + index * sizeof stored, sizeof stored);
+  std::memcpy(&stored, static_cast<const std::byte*>(source) + index * int64_t{sizeof stored}, sizeof stored);
   return stored;
 }
 

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/error.hpp"
+#include "base/log.hpp"
 #include "model/json.hpp"
 #include "model/nearness.hpp"
 
@@ -199,6 +200,13 @@ std::string header_text(const Header& header, const std::set<std::string>& used)
   return format("{}  {}", text, list_opening);
 }
 
+std::vector<const StoredText*> texts_of(const Contents& contents) {
+  std::vector<const StoredText*> texts;
+  for (const auto& [key, text] : contents.records) texts.push_back(&text);
+  for (const auto& [text, reason] : contents.unusable) texts.push_back(&text);
+  return texts;
+}
+
 void check_size(int64_t bytes, std::string_view subject) {
   if (bytes > max_file_bytes) refuse("{} larger than the limit of {} GiB", subject, max_file_bytes >> 30);
 }
@@ -232,10 +240,16 @@ Contents read_contents(const std::shared_ptr<const File>& file) {
   return contents;
 }
 
+void check_syntax(Contents& contents) {
+  for (const StoredText* stored : texts_of(contents)) {
+    if (!contents.damage.empty()) return;
+    const std::string text = stored->read();
+    if (text.find('\0') != std::string::npos || !Json::accept(text)) contents.damage = "a record's line cannot be read";
+  }
+}
+
 void write_contents(File& file, const Contents& contents) {
-  std::vector<const StoredText*> texts;
-  for (const auto& [key, text] : contents.records) texts.push_back(&text);
-  for (const auto& [text, reason] : contents.unusable) texts.push_back(&text);
+  const std::vector<const StoredText*> texts = texts_of(contents);
   std::set<std::string> used;
   for (const StoredText* text : texts) collect_provenance(text->read(), used);
 
@@ -260,7 +274,10 @@ int64_t read_journal(const std::shared_ptr<const File>& journal, int64_t offset,
   return for_each_line(*journal, offset, [&](std::string_view line, int64_t line_offset) {
     Json json;
     // Torn by a writer that died or ran out of space, and so never acknowledged.
-    if (!complaint_of([&] { json = parse_json(line); }).empty() || !json.is_object()) return check_bad_lines(++torn);
+    if (!complaint_of([&] { json = parse_json(line); }).empty() || !json.is_object()) {
+      if (++torn == 1) log::warn("a journal's line at byte {} is no JSON object, and is skipped", line_offset);
+      return check_bad_lines(torn);
+    }
     StoredText text{journal, line_offset, std::ssize(line)};
     if (!line.starts_with(record_opening)) text = {.held = json_text(json)};
     if (json.contains("problem")) {

@@ -68,6 +68,8 @@ struct Contents {
 
 // Both readers throw if reading fails, or the file is of another format or past a limit. None of it may then be used.
 Contents read_contents(const std::shared_ptr<const File>& file);
+// Opening parses only the keys. This checks the syntax of the rest, and sets `damage`.
+void check_syntax(Contents& contents);
 void write_contents(File& file, const Contents& contents);
 
 // Reads the journal's whole lines from `offset`, and returns where they end. Headers go into `contents`.

@@ -206,7 +206,10 @@ void Table::fold() {
   if (stamp_of(journal_path_) == FileStamp{}) return;
   const FileLock lock(lock_path_);
   refresh();
-  if (interrupted_ || (journal_ && !refused() && contents_.damage.empty())) rewrite();
+  if (interrupted_) require_writable();
+  if (!journal_ || refused()) return;
+  check_syntax(contents_);
+  if (contents_.damage.empty()) rewrite();
 }
 
 int64_t Table::merge(Table& source, const std::function<bool(const Record&, const Record&)>& outranks) {
@@ -230,6 +233,7 @@ int64_t Table::merge(Table& source, const std::function<bool(const Record&, cons
     contents_.records.insert_or_assign(key, text);
     ++taken;
   }
+  check_syntax(contents_);
   if (!contents_.damage.empty()) throw Error(GEMMTUNE_ERROR_DATABASE, faults().front());
   rewrite();
   return taken;

@@ -1,4 +1,5 @@
 // Text into a JSON tree, within limits.
+#include <map>
 #include <nlohmann/json.hpp>
 #include <vector>
 
@@ -8,8 +9,8 @@
 namespace gemmtune {
 namespace {
 
-// Limits are checked as the tree grows: printing and copying it recurse, and an ordered object takes quadratic time to
-// fill. The library's own callback would do, but for its quadratic time on a list of objects.
+// Limits are checked as the tree grows: printing and copying it recurse. The library's own callback would do, but for
+// its quadratic time on a list of objects.
 class TreeBuilder {
  public:
   explicit TreeBuilder(const JsonOptions& options) : options_(options) {}
@@ -46,6 +47,17 @@ class TreeBuilder {
     Json value;
     std::string key;
     int members = 0;
+    std::map<std::string, size_t> positions;
+
+    // An ordered object searches its members in turn, which only a small one can afford.
+    Json& member() {
+      auto& object = value.get_ref<Json::object_t&>();
+      if (object.size() < 64) return object[key];
+      for (size_t at = positions.size(); at < object.size(); ++at) positions.emplace(object.data()[at].first, at);
+      const auto found = positions.find(key);
+      if (found == positions.end()) object.emplace_back(key, nullptr);
+      return found == positions.end() ? object.back().second : object.data()[found->second].second;
+    }
   };
 
   bool open(Json empty) {
@@ -65,7 +77,7 @@ class TreeBuilder {
     if (levels_.empty()) {
       root_ = std::move(value);
     } else if (Level& level = levels_.back(); level.value.is_object()) {
-      level.value[level.key] = std::move(value);
+      level.member() = std::move(value);
     } else if (options_.take && levels_.size() == 2 && levels_.front().key == options_.list) {
       options_.take(value);
       values_held_ = values_kept_;

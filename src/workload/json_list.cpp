@@ -70,32 +70,38 @@ bool looks_like_json(std::string_view text) {
   return text.starts_with('{') || text.starts_with("//") || text.starts_with("/*");
 }
 
+bool is_comment(std::string_view line) { return line.starts_with("//") || line.starts_with('#'); }
+
 // A full disk may have torn any number of a recording's first lines. A list laid out one element a line starts with
 // '['.
 bool is_json_lines(std::string_view text) {
   int64_t lines = 0, leading_objects = 0, recorded = 0;
-  bool as_recorded = false;
+  bool opens_object = false, as_recorded = false;
   for_each_line(text.substr(0, size_t{1} << 16), [&](int64_t, std::string_view line) {
     constexpr std::string_view opening = "{\"problem\":{";
-    if (++lines == 1) as_recorded = line.size() > 1 && opening.starts_with(line.substr(0, opening.size()));
+    if (is_comment(line)) return;
+    if (++lines == 1) {
+      opens_object = line.starts_with('{');
+      as_recorded = line.size() > 1 && opening.starts_with(line.substr(0, opening.size()));
+    }
     const bool object = line.starts_with('{') && line.ends_with('}');
     leading_objects += lines <= 2 && object;
     recorded += as_recorded && object;
   });
-  return text.starts_with('{') && lines > 1 && (leading_objects == 2 || recorded > 0);
+  return opens_object && lines > 1 && (leading_objects == 2 || recorded > 0);
 }
 
 }  // namespace
 
 bool read_json(std::string_view text, Collector& collector) {
   const std::string_view start = trim(text);
-  if (!looks_like_json(start)) return false;
   if (is_json_lines(start)) {
     for_each_line(text, [&](int64_t number, std::string_view line) {
-      collector.line(number, [&] { add_element(parse_document(line), collector); });
+      if (!is_comment(line)) collector.line(number, [&] { add_element(parse_document(line), collector); });
     });
     return true;
   }
+  if (!looks_like_json(start)) return false;
   Json document;
   try {
     document = parse_document(text);

@@ -233,6 +233,14 @@ TEST_CASE("bytes that are not JSON cost one record, which can be tuned again") {
   CHECK(read_file(format("{}.{:.8}.damaged", folder.file, content_hash(damaged))) == damaged);
 }
 
+TEST_CASE("a file is not rewritten when the damage is in a record that nothing has read") {
+  const Filled folder;
+  folder.edit("\"r1\"", "r1\"");
+  const std::string damaged = folder.text();
+  folder.add(7);
+  CHECK((folder.has(7) && folder.text() == damaged));
+}
+
 TEST_CASE("a newer format, or another device's file, is refused by name and left alone") {
   const Filled folder;
   const bool newer = GENERATE(true, false);

@@ -133,6 +133,8 @@ def test_prune_removes_only_what_it_is_asked_to(cli, prepared, model):
     assert cli.json("db", "prune", "--stale", "--emulated", "--keep", *model, "--db", folder)["records_removed"] == 0
     assert folder.files() == before | {"new.unfinished": b""}
 
+    (folder.path / "typo.csv").write_text("m,n,k\n16,160,64\n32,16o,64\n")
+    assert "typo.csv:3" in cli("db", "prune", "--keep", folder.path / "typo.csv", "--db", folder, status=2).stderr
     assert cli.json("db", "prune", "--keep", "30x160x64", "--db", folder)["records_kept"] == 1
     cli("db", "verify", "--db", folder)
     cli("db", "prune", "--predicted", "--db", folder)

@@ -1,6 +1,7 @@
 #include "model/json.hpp"
 
 #include <cmath>
+#include <nlohmann/json.hpp>
 #include <set>
 
 #include "base/text.hpp"
@@ -83,6 +84,13 @@ TEST_CASE("a bad record is refused by the name of its field") {
   CHECK_THROWS_WITH(parse_record(with_problem(sound + R"(,"align_a":4294967312)")), ContainsSubstring("align_a is"));
   CHECK_THROWS_WITH(parse_record(with_problem(sound + R"(,"sparse":true)")), ContainsSubstring("\"sparse\""));
   CHECK_THROWS_WITH(parse_record(std::string(100000, '[')), ContainsSubstring("nested more than 64"));
+}
+
+TEST_CASE("a wide object keeps its order, and the last of two equal keys") {
+  std::string members;
+  for (int key = 200; key > 0; --key) members += format(R"("{}":0,)", key);
+  const std::string text = json_text(parse_json(format(R"({{{}"200":1,"1":2,"":3}})", members)));
+  CHECK(text == format(R"({{"200":1,{}"1":2,"":3}})", members.substr(8, members.size() - 8 - 6)));
 }
 
 TEST_CASE("a record must have a real time, and binaries that cannot name another path") {

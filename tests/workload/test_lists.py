@@ -50,6 +50,8 @@ SPELLINGS = {
     "json": '[{"M": 16, "N": 4096.0, "K": "1024", "count": 3, "note": [1]},\n'
     '{"m": 200, "n": 264, "k": 328, "dtype": "float16", "trans_a": false, "trans_b": false, "batch": null}]',
     "json lines": '{"m":16,"n":4096,"k":1024,"count":3}\n{"m":200,"n":264,"k":328,"dtype":"f16","layout":"nn"}\n',
+    "commented json lines": '// shapes\n{"m":16,"n":4096,"k":1024,"count":3}\n# and\n'
+    '{"m":200,"n":264,"k":328,"dtype":"f16","layout":"nn"}\n',
     "json triples": '{"shapes": [[16, 4096, 1024], "16x4096x1024", [16, 4096, 1024],'
     '{"m": 200, "n": 264, "k": 328, "dtype_a": "f16", "layout": "ttt"}]}',
 }

@@ -66,6 +66,8 @@ class Coverage : public Command {
                   {"covered", covered},
                   {"coverage", share},
                   {"call_coverage", call_share},
+                  {"unsupported", workload.unsupported},
+                  {"unreadable", workload.unreadable},
                   {"missing", missing}});
     } else {
       // Rounded down, so that 100% means all.

@@ -30,7 +30,11 @@ class Prune : public Command {
   int run() override {
     folder_ = database_folder(settings_);
     if (!keep_.inputs.empty()) {
-      for (const workload::Item& item : keep_.read().items)
+      const workload::Workload workload = keep_.read();
+      if (workload.unreadable > 0) {
+        invalid("--keep has unreadable lines, whose records would be removed: {}", summary(workload));
+      }
+      for (const workload::Item& item : workload.items)
         wanted_.emplace(std::pair(item.problem.n, item.problem.k), item);
     }
     std::vector<std::string> faults;
