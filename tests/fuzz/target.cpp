@@ -1,0 +1,27 @@
+#include "fuzz/target.hpp"
+
+#include <fcntl.h>
+
+#include "base/file.hpp"
+#include "support/temporary_folder.hpp"
+
+namespace gemmtune::fuzz {
+
+std::span<const Target* const> targets() {
+  static constexpr const Target* all[] = {&database, &binary, &workloads, &problem, &options, &variant, &nvfp4};
+  return all;
+}
+
+void require(bool holds, std::string_view property) {
+  if (!holds) throw std::logic_error(format("this does not hold: {}", property));
+}
+
+std::string empty_folder() {
+  static const TemporaryFolder folder;
+  for (const std::string& name : list_folder(folder.path())) std::filesystem::remove_all(folder / name);
+  return folder.path();
+}
+
+void put(const std::string& path, std::string_view bytes) { File::create(path, O_WRONLY | O_TRUNC).write(bytes); }
+
+}  // namespace gemmtune::fuzz
