@@ -85,7 +85,7 @@ class Rounds {
   bool ties(size_t contestant, size_t leader) const {
     const std::vector<double> all = ratios(contestant, leader);
     const double standard_error = 0.93 * spread(all) / std::sqrt(double(all.size()));
-    return median(all) <= 1 + std::clamp(5 * standard_error, 0.005, 0.015);
+    return median(all) <= 1 + std::min(0.005 + 5 * standard_error, 0.015);
   }
 
  private:

@@ -6,7 +6,8 @@ import random
 
 import pytest
 
-from support.c_calls import F16, NORMAL, problem
+import gemmtune
+from support.c_calls import F16, F32, NORMAL, problem
 from support.deceptive_card import L2_BYTES, ON_CARD
 
 pytestmark = ON_CARD
@@ -77,6 +78,17 @@ def test_an_impossible_time_never_wins_and_is_never_stored(new_process, db, liar
     new_process(search, computes=False)
 
 
+def test_a_card_of_an_unknown_family_may_outrun_the_peak_guessed_for_it(new_process):
+    def search(card):
+        capability_major, capability_minor = 75, 76
+        card.set_attributes({capability_major: 7, capability_minor: 5})
+        peak_us = 2 * 2048**3 / (1e6 * gemmtune.probe()["peaks"]["f32"])
+        card.time_us = lambda launch: peak_us / 8
+        assert card.search(problem(2048, 2048, 2048, F32))["origin"] == "measured"
+
+    new_process(search, computes=False)
+
+
 @pytest.mark.parametrize("rivals", [pytest.param(1, id="two candidates"), pytest.param(99, id="every candidate")])
 @pytest.mark.parametrize("seeds", [12, pytest.param(60, marks=pytest.mark.slow)])
 def test_candidates_closer_than_the_noise_give_one_winner(new_process, rivals, seeds):
@@ -118,7 +130,7 @@ class Misleading:
         return round(2 * (launch_floor_us + elapsed_us * outlier * self.random.uniform(0.99, 1.01))) / 2
 
 
-@pytest.mark.parametrize("seeds", [20, pytest.param(400, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("seeds", [20, pytest.param(1000, marks=pytest.mark.slow)])
 def test_a_misleading_clock_still_finds_a_winner_within_two_per_cent(new_process, seeds):
     def search(card):
         close = 0
@@ -131,7 +143,7 @@ def test_a_misleading_clock_still_finds_a_winner_within_two_per_cent(new_process
             close += clock.true_us[card.variants.index(record["variant"])] <= 1.02 * min(
                 clock.true_us[: len(card.ranks)]
             )
-        print(close, seeds)
+        print(f"{close} of {seeds} winners are within 2%")
         assert close >= 0.95 * seeds, close
 
     new_process(search, computes=False)

@@ -40,11 +40,11 @@ def test_report_database_source_and_launch_agree(new_process, cli, db):
         variant = record["variant"]
         assert launch.entry == f"gemmtune_{variant['kernel']}"
         assert launch.ptx in (db / f"kernels/{record['binaries'][-1]}.bin").read_bytes()
-        assert (given.tiles_m, given.tiles_n, given.k_blocks) == tuple(
+        assert (given.tiles_m, given.tiles_n, given.k_blocks.value) == tuple(
             math.ceil(6144 / (variant[f"tile_{axis}"] * variant[f"cluster_{axis}"])) for axis in "mnk"
         )
-        assert (given.group, given.along_n) == (variant["group"], variant["along_n"])
-        assert (given.streams > 0) == (variant["stream_k"] > 0 or variant["split_k"] > 1)
+        assert (given.band_width.value, given.along_n) == (variant["group"], variant["along_n"])
+        assert (given.streams.value > 0) == (variant["stream_k"] > 0 or variant["split_k"] > 1)
         assert bool(given.eviction_a or given.eviction_b) == (variant["l2_hints"] > 0)
         config = launch.config
         return record, {"blocks": config.grid[0], "threads": config.block[0], "smem_bytes": config.smem_bytes}
@@ -110,13 +110,7 @@ def test_a_kernel_fits_in_exactly_its_shared_memory_and_not_in_a_byte_less(new_p
     sizes = problem(33, 64, 64)
 
     def run(card, limit=None):
-        def attribute(real, value, which):
-            status = real()
-            if limit and which & 0xFFFFFFFF == MAX_SHARED_MEMORY_PER_BLOCK_OPTIN:
-                ctypes.c_int.from_address(value).value = limit
-            return status
-
-        card.replace("cuDeviceGetAttribute", attribute)
+        card.set_attributes({MAX_SHARED_MEMORY_PER_BLOCK_OPTIN: limit} if limit else {})
         launches = caught(card)
         with Context() as context:
             try:

@@ -145,7 +145,7 @@ def test_a_search_that_runs_out_of_memory_leaks_nothing_and_blames_nobody(new_pr
 
 
 @ON_CARD
-@pytest.mark.parametrize(("free_bytes", "verified"), [(2_000_000, 1), (0, 0)])
+@pytest.mark.parametrize(("free_bytes", "verified"), [pytest.param(2_000_000, 1, marks=pytest.mark.slow), (0, 0)])
 def test_without_memory_for_scratch_the_first_pick_runs_and_a_later_process_tunes(new_process, free_bytes, verified):
     def call(card):
         a, w = integers(33, 8192, dtype="f2"), integers(64, 8192, dtype="f2")

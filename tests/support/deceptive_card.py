@@ -30,13 +30,16 @@ def _struct(*groups):
 
 
 Matrix = _struct((c_uint64, "address"), (c_int64, "ld batch_stride"))
+Divisor = _struct((c_uint, "value reciprocal_low reciprocal_high"))
 # The start of kernel::Arguments.
 Arguments = _struct(
     (Matrix, "a b c d"),
     (c_char * 136, "epilogue"),
     (c_int, "m n k batch"),
-    (c_uint, "tiles_m tiles_n k_blocks whole_tiles streams streamed_blocks group along_n"),
     (c_uint64, "counters partials"),
+    (c_uint, "tiles_m tiles_n whole_tiles whole_bands along_n"),
+    (Divisor, "matrix_tiles band_tiles band_width last_band_width k_blocks streams streamed_blocks cluster_k"),
+    (c_uint, "padding"),
     (c_int, "eviction_a eviction_b"),
 )
 Config = _struct((c_uint * 3, "grid block"), (c_uint, "smem_bytes"), (c_uint64, "stream"))
@@ -122,6 +125,16 @@ class Card:
         self.callbacks.append(ctypes.CFUNCTYPE(c_int, *[c_uint64] * 6)(replacement))
         self.stand_in.as_card_replace(symbol.removesuffix("_v2").encode(), self.callbacks[-1])
 
+    def set_attributes(self, values):
+        """Changes what the card reports, for each CUdevice_attribute in `values`."""
+
+        def report(real, value, which):
+            status, number = real(), c_int.from_address(value)
+            number.value = values.get(which & 0xFFFFFFFF, number.value)
+            return status
+
+        self.replace("cuDeviceGetAttribute", report)
+
     def limit_memory(self, free_bytes):
         def report(real, free):
             status = real()
@@ -166,7 +179,8 @@ class Card:
         if is_reference or entry == "gemmtune_verify" or entry.startswith(HELPERS):
             return self.run_other("reference" if is_reference else entry, real)
         config, given = Config.from_buffer_copy(Config.from_address(config)), Arguments.from_address(address)
-        identity = ptx, config.grid[0], given.streams, given.group, given.along_n, given.eviction_a, given.eviction_b
+        identity = ptx, config.grid[0], bytes(given)[Arguments.tiles_m.offset : Arguments.padding.offset]
+        identity += given.eviction_a, given.eviction_b
         rank = self.ranks.setdefault(identity, len(self.ranks))
         launch = Launch(rank, entry, ptx, config, given, self.captured is not None)
         status = self.run(launch, real)

@@ -20,7 +20,7 @@ TEST_CASE("a card that is slow at first does not favour the candidates timed las
 TEST_CASE("candidates closer than the noise always give the same winner") {
   const double second_us = GENERATE(99.7, 100.3);
   std::set<size_t> winners;
-  for (int seed = 0; seed < 60; ++seed) {
+  for (int seed = 0; seed < 1000; ++seed) {
     std::mt19937 random(seed);
     std::normal_distribution noise(1.0, 0.01);
     winners.insert(race(2, [&](size_t index) { return (index == 0 ? 100 : second_us) * noise(random); }, {}).order[0]);
