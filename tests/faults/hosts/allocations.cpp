@@ -100,10 +100,8 @@ int64_t live() { return std::ssize(books->blocks); }
 #ifndef GEMMTUNE_SANITIZED
 using namespace allocations;
 
-// NOLINTBEGIN(bugprone-reserved-identifier, readability-identifier-naming)
 extern "C" void* __libc_malloc(size_t bytes);
 extern "C" void __libc_free(void* block);
-// NOLINTEND(bugprone-reserved-identifier, readability-identifier-naming)
 
 extern "C" [[gnu::visibility("default")]] void* malloc(size_t bytes) noexcept {
   const auto caller = reinterpret_cast<uintptr_t>(__builtin_return_address(0));

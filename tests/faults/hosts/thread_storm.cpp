@@ -1,6 +1,4 @@
 // 32 threads on one context, with an empty database. Built with -fsanitize=thread, it also shows races.
-#include <unistd.h>
-
 #include <barrier>
 #include <cstdlib>
 #include <filesystem>
@@ -74,6 +72,11 @@ void mix_everything(const Context& context) {
 }
 
 }  // namespace
+
+// NVRTC is not instrumented, so ThreadSanitizer sees its locks and allocations but not the atomics that order them.
+extern "C" [[gnu::visibility("default")]] const char* __tsan_default_suppressions() {
+  return "called_from_lib:libnvrtc.so";
+}
 
 int main() {
   setenv("GEMMTUNE_EMULATOR_DEVICE", "a100-sxm-80", 1);
