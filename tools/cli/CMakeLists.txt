@@ -14,5 +14,5 @@ target_link_libraries(gemmtune_cli PRIVATE gemmtune_commands)
 target_link_options(gemmtune_cli PRIVATE ${GEMMTUNE_SELF_CONTAINED})
 
 # None of this is hot, and optimising it would double its compile time.
-target_compile_options(gemmtune_commands PRIVATE -O1)
+target_compile_options(gemmtune_commands PRIVATE $<IF:$<BOOL:${GEMMTUNE_SANITIZE}>,-O0,-O1>)
 target_compile_options(gemmtune_cli PRIVATE -O0)
