@@ -47,6 +47,10 @@ def test_no_command_is_bad_usage(cli):
         (["bench", "--regime", "huge"], "decode, narrow"),
         (["bench", "--dtype", "f16"], "fixed"),
         (["probe", "--device", "h900"], "h900"),
+        (["db", "prune", "--predicted", "--db", ""], "--db is empty"),
+        (["tune", "16x32x64", "--device", ""], "--device is empty"),
+        (["tune", "16x32x64", "--shard", "", *H100], "--shard is empty"),
+        (["tune", "16x32x64", "--budget-ms", "", *H100], '--budget-ms is ""'),
         (["worker"], "not by hand"),
     ],
 )
@@ -77,7 +81,7 @@ def test_devices_and_probe_agree(cli):
 
 
 def test_probe_asks_the_driver(cli):
-    emulated = cli.on("h100-sxm,rtx-4090", "--sms", 6)
+    emulated = cli.on("H100-SXM, rtx-4090", "--sms", 6)
     assert emulated.json("probe")["name"].endswith(" (emulated)")
     second = emulated.json("probe", "--gpu", 1)
     assert (second["id"], second["sms"]) == ("rtx-4090", 6)

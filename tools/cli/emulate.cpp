@@ -55,7 +55,8 @@ class Emulate : public Command {
 
   int run() override {
     std::istringstream ids(device_);
-    for (std::string id; std::getline(ids, id, ',');) registry_device(id);
+    std::vector<std::string> cards;
+    for (std::string id; std::getline(ids, id, ',');) cards.push_back(registry_device(id).id);
     in_range("--sms", sms_, 1, 1024, 0);
     const std::filesystem::path programs = own_folder();
     const std::filesystem::path folder = programs.parent_path() / "lib/gemmtune/emulator";
@@ -63,7 +64,7 @@ class Emulate : public Command {
       fail(GEMMTUNE_ERROR_NO_DRIVER, "the emulator is missing: there is no libcuda.so.1 in {}", folder.string());
     }
     prepend_to("LD_LIBRARY_PATH", folder);
-    set_variable("GEMMTUNE_EMULATOR_DEVICE", device_);
+    set_variable("GEMMTUNE_EMULATOR_DEVICE", join(cards, ","));
     set_variable("GEMMTUNE_EMULATOR_SMS", sms_);
     set_variable("GEMMTUNE_EMULATOR_SEED", seed_);
     set_variable("GEMMTUNE_EMULATOR_DRIVER", driver_number(driver_));

@@ -15,8 +15,13 @@ namespace {
 
 CLI::Option* add(CLI::App& app, const Flag& flag, bool* target) { return app.add_flag(flag.name, *target, flag.help); }
 
+// An unset shell variable, as in --db "$CACHE", must not mean the default.
 CLI::Option* add(CLI::App& app, const Flag& flag, std::string* target) {
-  return app.add_option(flag.name, *target, flag.help);
+  const auto store = [name = flag.name, target](const std::string& text) {
+    if (text.empty()) invalid("{} is empty, but must have a value or be left out", name);
+    *target = text;
+  };
+  return app.add_option_function<std::string>(flag.name, store, flag.help);
 }
 
 CLI::Option* add(CLI::App& app, const Flag& flag, std::vector<std::string>* target) {
