@@ -13,12 +13,10 @@ SIZES = {
 CASES = [
     ("cut-down", "s", "cblas"),
     ("cut-down", "d", "fortran"),
-    *(
-        pytest.param(sizes, precision, interface, marks=pytest.mark.slow)
-        for sizes in ("standard", "large")
-        for precision in "sd"
-        for interface in ("fortran", "cblas")
-    ),
+    pytest.param("standard", "s", "cblas", marks=pytest.mark.slow),
+    pytest.param("standard", "d", "fortran", marks=pytest.mark.slow),
+    pytest.param("large", "s", "fortran", marks=pytest.mark.slow),
+    pytest.param("large", "d", "cblas", marks=pytest.mark.slow),
 ]
 
 

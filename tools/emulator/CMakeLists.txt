@@ -9,10 +9,14 @@ target_link_libraries(gemmtune_emulator PRIVATE gemmtune_cuda_headers nlohmann_j
 # Registers are untyped storage, and the loops over a warp's lanes must be vectorised.
 target_compile_options(gemmtune_emulator PRIVATE -fno-strict-aliasing -fno-math-errno -fno-trapping-math
                                                  -ffp-contract=fast)
-if(NOT GEMMTUNE_SANITIZE)
-  file(GLOB hot_sources isa/*.cpp)
-  set_source_files_properties(${hot_sources} PROPERTIES COMPILE_OPTIONS -O3)
+# Under a sanitizer the interpreter would be ten times slower, so only the driver, which takes callers' pointers, has one.
+file(GLOB interpreter_sources isa/*.cpp machine/*.cpp ptx/*.cpp)
+if(GEMMTUNE_SANITIZE)
+  set_source_files_properties(${interpreter_sources} PROPERTIES
+    COMPILE_OPTIONS "-fno-sanitize=all;-O2;-U_GLIBCXX_ASSERTIONS")
 endif()
+file(GLOB hot_sources isa/*.cpp)
+set_property(SOURCE ${hot_sources} APPEND PROPERTY COMPILE_OPTIONS -O3)
 if(GEMMTUNE_SANITIZE MATCHES thread)
   target_compile_options(gemmtune_emulator PRIVATE -fno-sanitize=thread)
   set_source_files_properties(driver/call.cpp PROPERTIES COMPILE_DEFINITIONS GEMMTUNE_THREAD_SANITIZER)
