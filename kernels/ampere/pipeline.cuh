@@ -20,13 +20,14 @@ template <class Math>
 class Pipeline {
  public:
   DEVICE static void run(const Arguments& arguments) {
-    const int warp = warp_index(), share = warp % shares, part = warp / shares;
-    const int warp_row = share % config::warps_m * warp_m, warp_column = share / config::warps_m * warp_n;
-    const Math math(warp_row, warp_column, part * Math::steps);
     Scheduler<> scheduler(arguments.schedule);
-    Work work = scheduler.next();
-    follow_previous_kernel();
     while (true) {
+      // Worked out again for each tile of a stream, since holding it through the epilogue can spill.
+      const int warp = warp_index(), share = warp % shares, part = warp / shares;
+      const int warp_row = share % config::warps_m * warp_m, warp_column = share / config::warps_m * warp_n;
+      const Math math(warp_row, warp_column, part * Math::steps);
+      const Work work = scheduler.next();
+      follow_previous_kernel();
       const Place place{work.batch, work.tile_m * config::tile_m + warp_row,
                         work.tile_n * config::tile_n + warp_column};
       Sums sums = {};
@@ -41,7 +42,6 @@ class Pipeline {
       if constexpr (config::reduction == cluster_reduction) sync_cluster(has_total);
       // Only a stream can hold parts of several tiles.
       if (config::reduction != workspace_reduction || !scheduler.has_work()) break;
-      work = scheduler.next();
       __syncthreads();  // the stages were the epilogue's
     }
   }

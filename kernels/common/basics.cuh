@@ -45,6 +45,22 @@ DEVICE Value& in_global(Address address) {
   return *static_cast<Value*>(__cvta_global_to_generic(address));
 }
 
+// One predicated instruction, which the compiler can neither split nor wrap in a branch.
+template <class Value>
+DEVICE void store_if(bool wanted, Address address, Value bits) {
+#define STORE_IF(rest, ...)                                                                                 \
+  asm volatile("{\n.reg .pred p;\nsetp.ne.u32 p, %0, 0;\n@p st.global" rest ";\n}" ::"r"(unsigned{wanted}), \
+               "l"(address), __VA_ARGS__)
+  if constexpr (sizeof bits == 1) STORE_IF(".u8 [%1], %2", "h"(static_cast<unsigned short>(bits)));
+  if constexpr (sizeof bits == 2) STORE_IF(".u16 [%1], %2", "h"(bits));
+  if constexpr (sizeof bits == 4) STORE_IF(".u32 [%1], %2", "r"(bits));
+  if constexpr (sizeof bits == 8) STORE_IF(".u64 [%1], %2", "l"(bits));
+  if constexpr (sizeof bits == 16) {
+    STORE_IF(".v4.u32 [%1], {%2, %3, %4, %5}", "r"(bits.x), "r"(bits.y), "r"(bits.z), "r"(bits.w));
+  }
+#undef STORE_IF
+}
+
 template <class Value>
 DEVICE Value& in_shared(unsigned address) {
   return *static_cast<Value*>(__cvta_shared_to_generic(address));

@@ -63,6 +63,14 @@ DEVICE Real activate(Real x) {
   return x;
 }
 
+// A lane's first column and a constant. Kept apart, the constant becomes an immediate of each load and store.
+struct Column {
+  int first, step;
+
+  DEVICE int whole() const { return first + step; }
+  DEVICE Column operator+(int more) const { return {first, step + more}; }
+};
+
 class Epilogue {
  public:
   using Value = Choose<integer_output, unsigned, Real>;
@@ -85,10 +93,10 @@ class Epilogue {
     if constexpr (config::scale_d != no_scale) output_scale_ = in_global<float>(arguments.scale_d);
   }
 
-  DEVICE bool inside(int row, int column) const { return row < arguments_.m && column < arguments_.n; }
+  DEVICE bool inside(int row, Column column) const { return (row < arguments_.m) & (column.whole() < arguments_.n); }
 
   // The elements at an even `column` and the next. Past the edge they are meaningless.
-  DEVICE Pair finish_pair(Sum left, Sum right, int row, int column) const {
+  DEVICE Pair finish_pair(Sum left, Sum right, int row, Column column) const {
     Vector<Stored<config::type_c>, 2> c{};
     if constexpr (config::reads_c && !config::transposed && config::vector_c >= 2 * c_bytes) {
       if (inside(row, column)) c = in_global<decltype(c)>(address<c_bytes>(arguments_.c, row, column));
@@ -99,9 +107,9 @@ class Epilogue {
                                        finish(right, c.element[1], row, column + 1));
   }
 
-  DEVICE void store_pair(Pair pair, int row, int column) const {
+  DEVICE void store_pair(Pair pair, int row, Column column) const {
     if constexpr (!config::transposed && config::vector_d >= 2 * output_bytes) {
-      if (inside(row, column)) in_global<Pair>(address<output_bytes>(arguments_.d, row, column)) = pair;
+      store(pair, row, column);
     } else {
       const auto elements = reinterpret_cast<const Vector<Stored<config::type_d>, 2>&>(pair);
       store(elements.element[0], row, column);
@@ -111,7 +119,7 @@ class Epilogue {
 
   // Four neighbours from a `column` that is a multiple of four, of at most 4 bytes each.
   template <class Word>
-  DEVICE void store_quad(Word left, Word right, int row, int column) const {
+  DEVICE void store_quad(Word left, Word right, int row, Column column) const {
     using Quad = Bits<2 * sizeof(Word)>;
     Quad quad;
     if constexpr (sizeof(Word) == 8) {
@@ -119,23 +127,21 @@ class Epilogue {
     } else {
       quad = left | Quad{right} << 8 * sizeof(Word);
     }
-    // As an intrinsic, so that the compiler cannot split it.
-    if (inside(row, column)) __stwb(&in_global<Quad>(address<output_bytes>(arguments_.d, row, column)), quad);
+    store(quad, row, column);
   }
 
   // A square of two rows from an even `row`, when the kernel's rows are neighbours in D.
   template <class Word>
-  DEVICE void store_turned(Word upper, Word lower, int row, int column) const {
+  DEVICE void store_turned(Word upper, Word lower, int row, Column column) const {
     constexpr int bits = 8 * output_bytes;
     constexpr Word low = (Word{1} << bits) - 1;
     const Word turned[] = {Word((upper & low) | lower << bits), Word(upper >> bits | (lower & ~low))};
 #pragma unroll
-    for (int i = 0; i < 2; ++i) {
-      if (inside(row, column + i)) in_global<Word>(address<output_bytes>(arguments_.d, row, column + i)) = turned[i];
-    }
+    for (int i = 0; i < 2; ++i) store(turned[i], row, column + i);
   }
 
-  DEVICE void finish_and_store(Sum sum, int row, int column) const {
+  DEVICE void finish_and_store(Sum sum, int row, int at) const {
+    const Column column{at, 0};
     store(encode<config::type_d>(finish(sum, read_c(row, column), row, column)), row, column);
   }
 
@@ -143,34 +149,36 @@ class Epilogue {
   static constexpr int c_bytes = bytes_of(config::type_c);
 
   template <int Bytes>
-  DEVICE Address address(const Matrix& matrix, int row, int column) const {
-    const Offset within = config::transposed ? column * matrix.ld + row : row * matrix.ld + column;
-    return matrix.address + (batch_ * matrix.batch_stride + within) * Bytes;
+  DEVICE Address address(const Matrix& matrix, int row, Column column) const {
+    const Offset within = config::transposed ? column.first * matrix.ld + row : row * matrix.ld + column.first;
+    const Offset step = (config::transposed ? matrix.ld : 1) * (column.step * Bytes);
+    return matrix.address + (batch_ * matrix.batch_stride + within) * Bytes + step;
   }
 
-  DEVICE Stored<config::type_c> read_c(int row, int column) const {
+  DEVICE Stored<config::type_c> read_c(int row, Column column) const {
     if (!config::reads_c || !inside(row, column)) return 0;
     return in_global<Stored<config::type_c>>(address<c_bytes>(arguments_.c, row, column));
   }
 
-  DEVICE void store(Stored<config::type_d> bits, int row, int column) const {
-    if (inside(row, column)) in_global<decltype(bits)>(address<output_bytes>(arguments_.d, row, column)) = bits;
+  template <class Word>
+  DEVICE void store(Word bits, int row, Column column) const {
+    store_if(inside(row, column), address<output_bytes>(arguments_.d, row, column), bits);
   }
 
-  DEVICE Value bias_at(int row, int column) const {
-    const int line = config::bias == row_bias ? min(row, arguments_.m - 1) : min(column, arguments_.n - 1);
+  DEVICE Value bias_at(int row, Column column) const {
+    const int line = config::bias == row_bias ? min(row, arguments_.m - 1) : min(column.whole(), arguments_.n - 1);
     const Offset index = batch_ * arguments_.bias.batch_stride + line;
     using Element = Stored<config::type_bias>;
     return decode<config::type_bias>(in_global<Element>(arguments_.bias.address + index * sizeof(Element)));
   }
 
-  DEVICE Value finish(Sum sum, Stored<config::type_c> c, int row, int column) const {
+  DEVICE Value finish(Sum sum, Stored<config::type_c> c, int row, Column column) const {
     Value factor = alpha_;
     if constexpr (config::scale_a == vector_scale) {
       factor *= scale_at<vector_scale>(arguments_.scale_a, batch_, row, arguments_.m);
     }
     if constexpr (config::scale_b == vector_scale) {
-      factor *= scale_at<vector_scale>(arguments_.scale_b, batch_, column, arguments_.n);
+      factor *= scale_at<vector_scale>(arguments_.scale_b, batch_, column.whole(), arguments_.n);
     }
     Value value = factor * (integer_output ? Value(sum) : Value(as_real(sum)));
     if constexpr (config::reads_c) value += beta_ * Value(decode<config::type_c>(c));

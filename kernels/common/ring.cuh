@@ -65,6 +65,9 @@ class Ring {
   }
 
  private:
+  template <int Blocks>
+  friend class Lease;
+
   DEVICE unsigned full(unsigned stage) const { return barriers_ + 16 * stage; }
   DEVICE unsigned empty(unsigned stage) const { return full(stage) + 8; }
 
@@ -81,13 +84,14 @@ class Ring {
   unsigned stage_ = 0, phase_ = 0;
 };
 
-// A consumer warp's hold on one stage of a ring that it has not yet moved. With multicast, each of the cluster's
-// `Blocks` writes this block's stage and so must hear of its release.
+// A consumer warp's hold on one stage. With multicast, each of the cluster's `Blocks` writes this block's stage and so
+// must hear of its release.
 template <int Blocks>
 class Lease {
  public:
-  DEVICE explicit Lease(unsigned first_empty_barrier)
-      : first_(Blocks == 1 ? first_empty_barrier : in_block(first_empty_barrier, lane() % Blocks)) {
+  template <int Stages>
+  DEVICE explicit Lease(const Ring<Stages>& ring) : first_(ring.empty(0)) {
+    if constexpr (Blocks > 1) first_ = in_block(first_, lane() % Blocks);
     if (lane() >= Blocks) first_ = 0;
     pin(first_);  // or it is worked out again for every stage
   }

@@ -27,9 +27,7 @@ class Scheduler {
       : schedule_(schedule), unit_(clustered ? blockIdx.x / schedule.cluster_k : blockIdx.x / Sharers) {}
 
   DEVICE bool has_work() const {
-    if constexpr (clustered) return !finished_;
-    if constexpr (streamed) return at_ < end_ || unit_ < schedule_.whole_tiles + schedule_.streams.value;
-    return unit_ < schedule_.whole_tiles;
+    return clustered ? !finished_ : unit_ < schedule_.whole_tiles + (streamed ? schedule_.streams.value : 0);
   }
 
   DEVICE Work next() {
@@ -37,21 +35,19 @@ class Scheduler {
     Work work{};
     work.k_end = k_blocks;
     unsigned tile = unit_;
-    if (!streamed || at_ == end_) {
-      if (streamed && unit_ >= schedule_.whole_tiles) {
-        stream_ = unit_ - schedule_.whole_tiles;
-        at_ = stream_begin(schedule_, stream_), end_ = stream_begin(schedule_, stream_ + 1);
-      }
-      unit_ += gridDim.x / Sharers;
-    }
-    if (streamed && at_ < end_) {
-      work.stream = stream_;
-      work.streamed_tile = at_ / schedule_.k_blocks;
-      work.k_begin = at_ - work.streamed_tile * k_blocks;
-      work.k_end = min(k_blocks, work.k_begin + (end_ - at_));
-      at_ += work.k_end - work.k_begin;
+    bool ends_unit = true;
+    if (streamed && unit_ >= schedule_.whole_tiles) {
+      work.stream = unit_ - schedule_.whole_tiles;
+      const unsigned begin = max(reached_, stream_begin(schedule_, work.stream));
+      const unsigned end = stream_begin(schedule_, work.stream + 1);
+      work.streamed_tile = begin / schedule_.k_blocks;
+      const unsigned tile_begin = work.streamed_tile * k_blocks;
+      reached_ = min(end, tile_begin + k_blocks);
+      work.k_begin = begin - tile_begin, work.k_end = reached_ - tile_begin;
       tile = schedule_.whole_tiles + work.streamed_tile;
+      ends_unit = reached_ == end;
     }
+    if (ends_unit) unit_ += gridDim.x / Sharers;
     if constexpr (clustered) {
       work.k_begin = cluster_rank() * k_blocks / schedule_.cluster_k;
       work.k_end = (cluster_rank() + 1) * k_blocks / schedule_.cluster_k;
@@ -70,9 +66,11 @@ class Scheduler {
     work.batch = tile / schedule_.matrix_tiles;
     tile -= work.batch * schedule_.matrix_tiles.value;
     const unsigned band = tile / schedule_.band_tiles, within = tile - band * schedule_.band_tiles.value;
-    const Divisor whole = schedule_.band_width, last = schedule_.last_band_width;
-    const Divisor width = band < schedule_.whole_bands ? whole : last;
-    const unsigned forward = within / width, side = band * whole.value + within - forward * width.value;
+    const bool whole = band < schedule_.whole_bands;
+    const unsigned in_whole = within / schedule_.band_width, in_last = within / schedule_.last_band_width;
+    const unsigned forward = whole ? in_whole : in_last;
+    const unsigned width = (whole ? schedule_.band_width : schedule_.last_band_width).value;
+    const unsigned side = band * schedule_.band_width.value + within - forward * width;
     const unsigned along = schedule_.along_n ? schedule_.tiles_m : schedule_.tiles_n;
     const unsigned position = band % 2 ? along - 1 - forward : forward;
     work.tile_m = schedule_.along_n ? position : side;
@@ -80,6 +78,6 @@ class Scheduler {
   }
 
   const Schedule& schedule_;
-  unsigned unit_, stream_ = 0, at_ = 0, end_ = 0;
+  unsigned unit_, reached_ = 0;  // among the streamed K blocks
   bool finished_ = false;
 };

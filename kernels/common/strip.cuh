@@ -22,11 +22,11 @@ struct StripLayout {
     return (Rows == rows_in_fours ? 4 : 2) * lane_group + half;
   }
 
+  // From a lane's pair in the first group to its pair in this one.
+  DEVICE static int step(int group) { return ColumnsInterleaved ? 16 * (group / 2) + 2 * (group % 2) : 8 * group; }
+
   // The left one of the pair.
-  DEVICE static int column(int group) {
-    const int member = lane() % 4;
-    return ColumnsInterleaved ? 4 * member + (16 * (group / 2) + 2 * (group % 2)) : 2 * member + 8 * group;
-  }
+  DEVICE static int column(int group) { return lane() % 4 * (ColumnsInterleaved ? 4 : 2) + step(group); }
 
   DEVICE static int index(int group, int half, int side) {
     return ColumnsInterleaved ? 8 * (group / 2) + 4 * side + 2 * half + group % 2 : 4 * group + 2 * half + side;

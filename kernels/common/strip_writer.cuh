@@ -21,15 +21,15 @@ class StripWriter {
     const Epilogue epilogue(arguments_, place.batch);
 #pragma unroll
     for (int first = 0; first < Layout::groups; first += chunk_groups) {
-      if (place.column + (Layout::columns_interleaved ? first / 2 * 16 : first * 8) >= arguments_.n) return;
+      if (place.column + Layout::step(first) >= arguments_.n) return;
       // A chunk's loads of C, scales and bias all come before its stores, so that they are in flight together.
       Pairs pairs;
-      each_pair(place, first, [&](int group, int half, int row, int column) {
+      each_pair(place, first, [&](int group, int half, int row, Column column) {
         pairs[group][half] = epilogue.finish_pair(sums[Layout::index(first + group, half, 0)],
                                                   sums[Layout::index(first + group, half, 1)], row, column);
       });
       if constexpr (config::store == direct_store) {
-        each_pair(place, first, [&](int group, int half, int row, int column) {
+        each_pair(place, first, [&](int group, int half, int row, Column column) {
           if constexpr (rows_adjoin) {
             if (half == 0) epilogue.store_turned(pairs[group][0], pairs[group][1], row, column);
           } else if constexpr (pairs_adjoin) {
@@ -69,7 +69,8 @@ class StripWriter {
   DEVICE static void each_pair(Place place, int first, Action action) {
 #pragma unroll
     for (int i = 0; i < 2 * chunk_groups; ++i) {
-      action(i / 2, i % 2, place.row + Layout::row(i % 2), place.column + Layout::column(first + i / 2));
+      action(i / 2, i % 2, place.row + Layout::row(i % 2),
+             Column{place.column + Layout::column(0), Layout::step(first + i / 2)});
     }
   }
 
@@ -139,17 +140,23 @@ class StripWriter {
     constexpr int lanes_across = least(Chunk::row_bytes / piece_bytes, 32), rows_at_once = 32 / lanes_across;
     const int my_row = lane() / lanes_across, my_byte = lane() % lanes_across * piece_bytes;
     row += my_row, column += my_byte / output_bytes;
-    const int rows_left = (config::transposed ? arguments_.n : arguments_.m) - row;
+    int rows_left = (config::transposed ? arguments_.n : arguments_.m) - row;
     const int columns_left = (config::transposed ? arguments_.m : arguments_.n) - column;
     const Matrix& d = arguments_.d;
     const unsigned from = Chunk::offset(my_row, my_byte);
     Address to = d.address + (batch * d.batch_stride + row * d.ld + column) * output_bytes;
+    // The swizzle repeats every eight rows, so a long run of narrow stores can be a loop of those at no cost.
+    constexpr int band_rows = chunk_bytes / (32 * piece_bytes) > 8 ? most(rows_at_once, 8) : Chunk::rows;
+#pragma unroll 1
+    for (int band = 0; band < Chunk::rows;
+         band += band_rows, rows_left -= band_rows, buffer += band_rows * Chunk::width) {
 #pragma unroll
-    for (int down = 0; down < Chunk::rows; down += rows_at_once, to += rows_at_once * d.ld * output_bytes) {
+      for (int down = 0; down < band_rows; down += rows_at_once, to += rows_at_once * d.ld * output_bytes) {
 #pragma unroll
-      for (int across = 0; across < Chunk::row_bytes; across += lanes_across * piece_bytes) {
-        const auto piece = in_shared<Bits<piece_bytes>>(buffer + Chunk::moved(from, down, across));
-        if (down < rows_left && across / output_bytes < columns_left) in_global<Bits<piece_bytes>>(to + across) = piece;
+        for (int across = 0; across < Chunk::row_bytes; across += lanes_across * piece_bytes) {
+          const auto piece = in_shared<Bits<piece_bytes>>(buffer + Chunk::moved(from, down, across));
+          store_if((down < rows_left) & (across / output_bytes < columns_left), to + across, piece);
+        }
       }
     }
   }

@@ -101,7 +101,6 @@ class Consumer {
   DEVICE Consumer(const Arguments& arguments, Stages ring, int warp)
       : arguments_(arguments),
         ring_(ring),
-        lease_(ring.empty_barrier()),
         warp_(warp),
         first_row_(warp / 4 % sharers * strips * 64),
         reader_(first_row_ + warp % 4 * 16, 0) {}
@@ -177,6 +176,7 @@ class Consumer {
     } else {
       // Each block's MMAs are left running while the next block's are issued, unless they read A's registers.
       constexpr int pending = config::register_a ? 0 : 1;
+      Lease<multicast> lease(ring_);
       const int blocks = work.k_end - work.k_begin;
       int left = blocks;
 #pragma unroll 1
@@ -191,15 +191,15 @@ class Consumer {
         }
         commit_wgmmas();
         wait_for_wgmmas<pending>();
-        if (pending == 0) lease_.hold(ring_.stage());
-        lease_.release();
-        if (pending == 1) lease_.hold(ring_.stage());
+        if (pending == 0) lease.hold(ring_.stage());
+        lease.release();
+        if (pending == 1) lease.hold(ring_.stage());
         ring_.advance();
       } while (--left > 0);
       issued();
       if constexpr (pending == 1) wait_for_wgmmas<0>();
       pin(sums);
-      if constexpr (pending == 1) lease_.release();
+      if constexpr (pending == 1) lease.release();
     }
   }
 
@@ -209,6 +209,7 @@ class Consumer {
 #pragma unroll
     for (int i = 0; i < strips * Layout::values; ++i) sums[i % strips][i / strips] = 0;
     Product products[Layout::values];
+    Lease<multicast> lease(ring_);
 #pragma unroll 1
     for (int block = work.k_begin; block < work.k_end; ++block, ring_.advance()) {
       Promotion<Layout> promotions[strips];
@@ -217,7 +218,7 @@ class Consumer {
         promotions[strip] = Promotion<Layout>(arguments_, below(place, strip), block * config::tile_k);
       }
       ring_.wait_until_full();
-      lease_.hold(ring_.stage());
+      lease.hold(ring_.stage());
       Fragments fragments;
       read_a(fragments);
 #pragma unroll
@@ -229,7 +230,7 @@ class Consumer {
         commit_wgmmas();
         wait_for_wgmmas<0>();
         pin(products);
-        if (strip == strips - 1) lease_.release();
+        if (strip == strips - 1) lease.release();
         promotions[strip].add(sums[strip], products);
       }
     }
@@ -249,7 +250,6 @@ class Consumer {
 
   const Arguments& arguments_;
   Stages ring_;
-  Lease<multicast> lease_;
   const int warp_, first_row_;
   const ReaderA reader_;
 };

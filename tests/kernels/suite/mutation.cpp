@@ -52,7 +52,7 @@ struct Instrumented {
 
   std::string_view add(const SourceFile& file) {
     static const std::regex statement(
-        R"((^ +|[)>{] |ring_?\.)(ring_?\.|accumulators_?\.|lease_\.)?()"
+        R"((^ +|[)>{] |ring_?\.)(ring_?\.|accumulators_?\.|lease\.)?()"
         R"((__sync|sync_|signal_threads|wait_for_|wait_until|commit_)"
         R"(|publish_to|begin_wgmmas|follow_previous|release|drain|fence_)[\w<> :-]*\([^;{]*\))"
         R"re(|wait\(empty[^;]*|asm volatile\("(fence\.mbarrier|cp\.async\.bulk\.commit)[^"]*"[^;]*);)re");
