@@ -32,6 +32,10 @@ def test_any_driver_call_may_fail(host, step):
     assert_no_false_winner(attempts)
 
 
+def test_any_driver_call_for_workspace_or_at_the_end_may_fail(host):
+    host("failures", "later_driver_calls")
+
+
 @pytest.mark.parametrize("each", [1, pytest.param(3, marks=pytest.mark.slow)])
 def test_any_call_that_only_a_card_s_timing_makes_may_fail(host, build, each):
     emulator = build / "lib/gemmtune/emulator/libcuda.so.1"

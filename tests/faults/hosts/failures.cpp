@@ -27,7 +27,7 @@ void restore_thread(const std::string& failed) {
   CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
   MUST(cuThreadExchangeStreamCaptureMode(&mode));
   EXPECT(mode == CU_STREAM_CAPTURE_MODE_GLOBAL || failed == "cuThreadExchangeStreamCaptureMode");
-  if (failed == "cuCtxPopCurrent") MUST(cuCtxSetCurrent(nullptr));
+  while (failed == "cuCtxPopCurrent" && current_context() != nullptr) MUST(cuCtxSetCurrent(nullptr));
   EXPECT(current_context() == nullptr);
 }
 
@@ -90,6 +90,42 @@ void driver_calls() {
       [] { return gemmtune_emulator_count("calls"); });
 }
 
+// The calls after tuning: those that lend workspace to a stream and to a graph, and those that end the context.
+void later_driver_calls() {
+  use_gpu(0);
+  const CUstream stream = make_stream();
+  for (int index = 1, failures = 1; failures > 0; ++index) {
+    situation = "failure " + std::to_string(index);
+    failures = 0;
+    const Injector injector = driver_failure("call:" + std::to_string(index));
+    const auto failing = [&](const std::function<void()>& work) {
+      MUST(cuCtxSetCurrent(nullptr));
+      injector.start();
+      work();
+      const std::string failed = injector.finish();
+      failures += !failed.empty();
+      restore_thread(failed);
+      use_gpu(0);
+    };
+    const Sum sum(tiny);
+    std::optional<Context> context(std::in_place);
+    Plan plan = make_plan(*context, tiny, split_variant);
+    const auto add_once = [&] {
+      gemmtune_status status = GEMMTUNE_OK;
+      failing([&] { status = sum.add(plan, stream); });
+      if (status != GEMMTUNE_OK) MUST(sum.add(plan, stream));
+    };
+    add_once();
+    const CUgraphExec graph = capture(stream, add_once);
+    MUST(cuGraphLaunch(graph, stream));
+    EXPECT(sum.total(stream) == 2);
+    MUST(cuGraphExecDestroy(graph));
+    plan.reset();
+    failing([&] { context.reset(); });
+    EXPECT(failures > 0 || index > 10);
+  }
+}
+
 // Only a search on a card makes these, and thousands of launches between them.
 void timing_calls() {
   attempt(tiny, 0, driver_failure(""));
@@ -137,6 +173,7 @@ void host_allocations() {
 int main(int count, char** arguments) {
   return play(count, arguments,
               {{"driver_calls", driver_calls},
+               {"later_driver_calls", later_driver_calls},
                {"timing_calls", timing_calls},
                {"cublaslt_calls", cublaslt_calls},
                {"host_allocations", host_allocations}});
