@@ -57,6 +57,18 @@ DEVICE unsigned round_to_fp8(float value) {
   return (__float_as_uint(value) >> 24 & 0x80) | code;
 }
 
+// For cards before Ampere, which convert one value at a time, and only to f16.
+template <int Type>
+DEVICE unsigned round_to_16_bits(float value) {
+  if constexpr (Type == f16) {
+    unsigned short half;
+    asm("cvt.rn.f16.f32 %0, %1;" : "=h"(half) : "f"(value));
+    return half;
+  }
+  const unsigned bits = __float_as_uint(value);
+  return value != value ? 0x7fff : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+}
+
 // Two neighbouring elements, rounded to nearest even. The 8-bit types saturate, and a NaN becomes the integer 0.
 template <int Type, class Value>
 DEVICE Bits<2 * bytes_of(Type)> encode_pair(Value low, Value high) {
@@ -67,6 +79,8 @@ DEVICE Bits<2 * bytes_of(Type)> encode_pair(Value low, Value high) {
     asm("mov.b64 %0, {%1, %2};" : "=l"(pair) : "f"(low), "f"(high));
   } else if constexpr (Type == i32 || Type == u32) {
     asm("mov.b64 %0, {%1, %2};" : "=l"(pair) : "r"(low), "r"(high));
+  } else if constexpr (bytes_of(Type) == 2 && __CUDA_ARCH__ < 800) {
+    pair = round_to_16_bits<Type>(low) | round_to_16_bits<Type>(high) << 16;
   } else if constexpr (Type == f16) {
     asm("cvt.rn.f16x2.f32 %0, %2, %1;" : "=r"(pair) : "f"(low), "f"(high));
   } else if constexpr (Type == bf16) {

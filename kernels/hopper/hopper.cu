@@ -1,10 +1,10 @@
 // Persistent, warp-specialised wgmma, fed by TMA through a ring of stages.
 //
 // The first `consumers` warpgroups multiply. They either share each tile_m x tile_n tile by rows or, with ping_pong,
-// take whole tiles in turn, so that one's epilogue runs under the other's MMAs. One thread of the warp after them is
-// the producer, and runs ahead into the next tile. The two blocks of a multicast cluster hold neighbouring tiles: each
-// loads half of the operand they share and sends it to both. Under cluster_reduction a cluster instead splits one
-// tile's K. With register_a, A passes through registers, which is how an 8-bit or tf32 A that is not K-major is turned.
+// take whole tiles in turn, so that one's epilogue runs under the other's MMAs. The warp after them is the producer,
+// and runs ahead into the next tile. The two blocks of a multicast cluster hold neighbouring tiles: each loads half of
+// the operand they share and sends it to both. Under cluster_reduction a cluster instead splits one tile's K. With
+// register_a, A passes through registers, which is how an 8-bit or tf32 A that is not K-major is turned.
 //
 // Shared memory: the stages (A, then B), the epilogue's buffers, the ring's barriers.
 #include "common/reduction.cuh"

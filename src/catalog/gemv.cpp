@@ -33,7 +33,8 @@ void candidates(const Device&, const Problem& problem, std::vector<Parameters>& 
   }
 }
 
-Refusal check(const Device&, const Problem& problem, const Parameters& parameters) {
+Refusal check(const Device& device, const Problem& problem, const Parameters& parameters) {
+  if (!device.has("cp.async")) return "its L2 hints need Ampere or later";
   if (bytes(problem.a) < 2) return "it takes no 8-bit inputs";
   if (!is_native(problem.layout)) return "A and B must be K-major";
   if (problem.k == 0 || problem.k * bytes(problem.a) % 16 != 0 || std::min(problem.align_a, problem.align_b) < 16) {

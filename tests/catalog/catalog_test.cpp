@@ -3,6 +3,7 @@
 #include <cmath>
 #include <set>
 
+#include "jit/compiler.hpp"
 #include "support/catch.hpp"
 
 using namespace gemmtune;
@@ -121,6 +122,16 @@ TEST_CASE("each way of turning an 8-bit operand is a candidate") {
     ways.insert(variant.kernel + (variant.parameters.at("repack_b") != 0 ? " after a repack" : ""));
   }
   CHECK(ways == std::set<std::string>{"ampere", "ampere after a repack", "hopper", "hopper after a repack"});
+}
+
+TEST_CASE("a card before Ampere gets only the generic kernel, which compiles for it") {
+  Device old = registry_device("rtx-3090");
+  old.arch = "sm_75";
+  old.native.clear();
+  const Problem problem = make_problem(1, 64, 64, GENERATE(Type::f16, Type::bf16));
+  for (const auto& [variant, estimate] : catalog::rank(old, problem, 100)) CHECK(variant.kernel == "generic");
+  const Recipe recipe = catalog::recipe(old, problem, best(old, problem));
+  CHECK_FALSE(jit::Compiler("", {}).compile_all(jit::sources(recipe))[0]->cubin.empty());
 }
 
 TEST_CASE("a refusal names its cause") {
