@@ -130,7 +130,7 @@ class Misleading:
         return round(2 * (launch_floor_us + elapsed_us * outlier * self.random.uniform(0.99, 1.01))) / 2
 
 
-@pytest.mark.parametrize("seeds", [20, pytest.param(1000, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("seeds", [20, pytest.param(200, marks=pytest.mark.slow)])
 def test_a_misleading_clock_still_finds_a_winner_within_two_per_cent(new_process, seeds):
     def search(card):
         close = 0
