@@ -55,13 +55,31 @@ std::string recording_seed() {
   return *read_file(path);
 }
 
+constexpr const char* cublaslt_log =
+    "[0][cublasLt][7][Trace][cublasLtMatmul] A=0X7000 Adesc=[type=R_8F_E4M3 rows=96 cols=160 ld=96] B=0X8000 "
+    "Bdesc=[type=R_8F_E5M2 rows=96 cols=24 ld=96] C=0X9000 Cdesc=[type=R_16BF rows=160 cols=24 ld=160] D=0X9000 "
+    "Ddesc=[type=R_16BF rows=160 cols=24 ld=160 batchCount=2 stridedBatchOffset=3840 order=ORDER_COL] "
+    "computeDesc=[computeType=COMPUTE_32F transa=OP_T epilogue=EPILOGUE_GELU_BIAS biasDataType=R_16BF "
+    "aScalePointer=0x100 aScaleMode=VEC128_32F fastAccumMode=1] beta=?\n";
+constexpr const char* cublas_log =
+    "I! cuBLAS (v12.4) function cublasStatus_t cublasSgemmStridedBatched(cublasHandle_t) called:\n"
+    "i!  transa: type=t; val=CUBLAS_OP_T(1)\ni!  transb: type=t; val=CUBLAS_OP_N(0)\ni!  m: type=int; val=160\n"
+    "i!  n: type=int; val=24\ni!  k: type=int; val=96\ni!  A: type=float; val=POINTER (IN HEX:0x0x7004)\n"
+    "i!  lda: type=int; val=96\ni!  ldb: type=int; val=96\ni!  ldc: type=int; val=160\n"
+    "i!  strideC: type=long; val=3840\ni!  batchCount: type=int; val=2\ni!Process=1; "
+    "MathMode=CUBLAS_TF32_TENSOR_OP_MATH\n";
+constexpr const char* tunableop_file =
+    "Validator,PT_VERSION,2.5.0\nGemmStridedBatchedTunableOp_Half_TN,tn_160_24_96_B_3_ld_96_96_160,Default,0.01\n"
+    "ScaledGemmTunableOp_Float8_e4m3fn_Float8_e5m2_BFloat16_TN,tn_160_24_96_ld_96_96_160_rw_1_bias_BFloat16\n";
+constexpr const char* profiler_file =
+    "OperationKind,gemm_kind,m,n,k,A,B,C,D,beta,batch_count,accum\n"
+    "gemm,universal,24,160,96,f16:row,f16:column,void:column,f32:column,0,1,f32\n";
+
 std::vector<std::string> workload_seeds() {
   std::vector<std::string> seeds{
       recording_seed(),
       "name,m,n,k,dtype,layout,count\nqkv,16,\"6,144\",4096,bf16,nt,32\nhead,1..64,256,4.096E+03,half,tnn,1\n",
-      "# "
-      "shapes\nshape;trans_a;trans_b;batch;lda;stride_a;beta;bias;activation;order\n8x9x10;T;N;2;16;0;0,5;yes;relu;"
-      "col\n",
+      "# shapes\nshape;ta;tb;batch;lda;stride_a;beta;bias;activation;order\n8x9x10;T;N;2;16;0;0,5;yes;relu;col\n",
       R"([{"m": 16, "n": 32, "k": 128, "dtype": "e4m3", "scale_a": "1x128", "count": 3}, [2, 3, 4], "64x64x64"])",
       R"({"problems": [{"m":4,"n":8,"k":8,"a":"f32","d":"f32","compute":"tf32","first_m":3,"name":"x"}]})",
       R"({"model_type": "deepseek_v3", "hidden_size": 256, "intermediate_size": 512, "num_attention_heads": 4,
@@ -74,21 +92,10 @@ std::vector<std::string> workload_seeds() {
           "num_attention_heads": 4, "num_key_value_heads": 1, "num_hidden_layers": 1, "vocab_size": 50, "dtype": "f16"},
           "vision_config": {"hidden_size": 32, "depth": 2, "intermediate_size": 48, "spatial_merge_size": 2,
                             "out_hidden_size": 64, "deepstack_visual_indexes": [1]}})",
-      "[0][cublasLt][7][Trace][cublasLtMatmul] A=0X7000 Adesc=[type=R_8F_E4M3 rows=96 cols=160 ld=96] B=0X8000 "
-      "Bdesc=[type=R_8F_E5M2 rows=96 cols=24 ld=96] C=0X9000 Cdesc=[type=R_16BF rows=160 cols=24 ld=160] D=0X9000 "
-      "Ddesc=[type=R_16BF rows=160 cols=24 ld=160 batchCount=2 stridedBatchOffset=3840 order=ORDER_COL] "
-      "computeDesc=[computeType=COMPUTE_32F transa=OP_T epilogue=EPILOGUE_GELU_BIAS biasDataType=R_16BF "
-      "aScalePointer=0x100 aScaleMode=VEC128_32F fastAccumMode=1] beta=?\n",
-      "I! cuBLAS (v12.4) function cublasStatus_t cublasSgemmStridedBatched(cublasHandle_t) called:\n"
-      "i!  transa: type=t; val=CUBLAS_OP_T(1)\ni!  transb: type=t; val=CUBLAS_OP_N(0)\ni!  m: type=int; val=160\n"
-      "i!  n: type=int; val=24\ni!  k: type=int; val=96\ni!  A: type=float; val=POINTER (IN HEX:0x0x7004)\n"
-      "i!  lda: type=int; val=96\ni!  ldb: type=int; val=96\ni!  ldc: type=int; val=160\n"
-      "i!  strideC: type=long; val=3840\ni!  batchCount: type=int; val=2\ni!Process=1; "
-      "MathMode=CUBLAS_TF32_TENSOR_OP_MATH\n",
-      "Validator,PT_VERSION,2.5.0\nGemmStridedBatchedTunableOp_Half_TN,tn_160_24_96_B_3_ld_96_96_160,Default,0.01\n"
-      "ScaledGemmTunableOp_Float8_e4m3fn_Float8_e5m2_BFloat16_TN,tn_160_24_96_ld_96_96_160_rw_1_bias_BFloat16\n",
-      "OperationKind,gemm_kind,m,n,k,A,B,C,D,beta,batch_count,accum\n"
-      "gemm,universal,24,160,96,f16:row,f16:column,void:column,f32:column,0,1,f32\n"};
+      cublaslt_log,
+      cublas_log,
+      tunableop_file,
+      profiler_file};
   for (std::string& seed : seeds) seed.insert(0, 1, '\1');
   return seeds;
 }
