@@ -1,0 +1,124 @@
+"""Files of each released format, which every later release must read. Never change what is in golden/; add a folder.
+
+fields/      every field and value of the schema, and a journal. Its times and hashes are invented
+calls.jsonl  a recording of those problems
+prepared/    what `gemmtune tune --device h100-sxm` made, less the runners-up and the compile cache's index
+"""
+
+import json
+import shutil
+import sys
+from pathlib import Path
+
+import jsonschema
+import pytest
+
+RELEASES = sorted((Path(__file__).parent / "golden").iterdir())
+
+
+@pytest.fixture(params=RELEASES, ids=lambda path: path.name)
+def golden(request, tmp_path):
+    """A copy, since a command may fold the journal."""
+    return shutil.copytree(request.param, tmp_path / "golden")
+
+
+@pytest.fixture(scope="module")
+def schema(root):
+    return json.loads((root / "tuning_db/schema.json").read_text())
+
+
+def lines(path):
+    return [json.loads(line) for line in path.read_text().splitlines()]
+
+
+def as_written(folder):
+    """Each record as `db list` must show it, read here with no help from the library."""
+    records = {}
+    for file in folder.glob("*.json"):
+        contents = json.loads(file.read_text())
+        for line in lines(journal) if (journal := file.with_suffix(".journal")).exists() else []:
+            contents["records"].append(line) if "problem" in line else contents["provenance"].update(line["provenance"])
+        for record in contents["records"]:
+            shown = {"provenance": contents["provenance"][record["provenance"]], "device": contents["device"]["id"]}
+            del record["checksum"]
+            records[file.name, json.dumps(record["problem"])] = record | shown | {"file": file.name}
+    return records
+
+
+def as_listed(cli, folder, fields):
+    records = cli.json("db", "list", "--db", folder)["records"]
+    known = ({field: value for field, value in record.items() if field in fields} for record in records)
+    return {(record["file"], json.dumps(record["problem"])): record for record in known}
+
+
+@pytest.mark.parametrize("part", ["fields", "prepared"])
+def test_it_opens_whole_and_survives_a_rewrite(cli, golden, part, tmp_path):
+    expected = as_written(golden / part)
+    fields = {field for record in expected.values() for field in record}
+    folder = shutil.copytree(golden / part, tmp_path / "copy")
+    assert as_listed(cli, folder, fields) == expected != {}
+    cli("db", "prune", "--db", folder)
+    cli("db", "merge", golden / part, "--db", tmp_path / "merged")
+    for rewritten in (folder, tmp_path / "merged"):
+        assert not list(rewritten.glob("*.journal"))
+        assert as_written(rewritten) == as_listed(cli, rewritten, fields) == expected
+
+
+def test_it_matches_the_schema(golden, schema):
+    for file in golden.glob("*/*.json"):
+        jsonschema.validate(json.loads(file.read_text()), schema)
+    for path, kind in [
+        (golden / "calls.jsonl", "recording_line"),
+        (golden / "fields/h100-sxm.journal", "journal_line"),
+    ]:
+        for line in lines(path):
+            jsonschema.validate(line, {"$defs": schema["$defs"], "$ref": f"#/$defs/{kind}"})
+
+
+def test_the_latest_uses_every_field_and_value_of_the_schema(schema):
+    def named(node):
+        if isinstance(node, dict):
+            yield from node.get("properties", {})
+            yield from (value for value in node.get("enum", []) if isinstance(value, str) and value != "none")
+        for child in node.values() if isinstance(node, dict) else node if isinstance(node, list) else []:
+            yield from named(child)
+
+    text = "".join(path.read_text() for path in RELEASES[-1].rglob("*.json*"))
+    names = set(named(schema))
+    assert len(names) > 60
+    assert [name for name in names if f'"{name}"' not in text] == []
+
+
+def test_its_records_serve_its_recording(cli, golden):
+    recorded = lines(golden / "calls.jsonl")
+    problems = cli.json("workload", golden / "calls.jsonl")["problems"]
+    assert problems == [
+        line["problem"] | {"count": sum(other["count"] for other in recorded if other["problem"] == line["problem"])}
+        for line in recorded[:-1]
+    ]
+    near, far = "100x64x64", "200x64x64"
+    arguments = (golden / "calls.jsonl", near, far, "--device", "h100-sxm", "--db", golden / "fields")
+    missing = cli.json("db", "coverage", *arguments, status=1)["missing"]
+    # The others are found, and lack only their kernels.
+    assert [miss["problem"]["m"] for miss in missing if miss["reason"] == "no record"] == [200]
+
+
+RUN = """
+import gemmtune, json, ml_dtypes, numpy as np, sys
+random = np.random.default_rng(0)
+for record in json.loads(sys.argv[1]):
+    m, n, k = (record["problem"][size] for size in "mnk")
+    x, w = (random.integers(-2, 3, (rows, k)).astype(ml_dtypes.bfloat16) for rows in (m, n))
+    exact = x.astype(np.float64) @ w.astype(np.float64).T
+    assert np.array_equal(gemmtune.matmul(x, w.T).astype(np.float64), exact.astype(x.dtype).astype(np.float64))
+print(json.dumps(gemmtune.stats()))
+"""
+
+
+def test_a_folder_that_it_prepared_runs_with_no_compiler(cli, golden):
+    folder = golden / "prepared"
+    records = list(as_written(folder).values())
+    assert cli.json("db", "verify", "--db", folder)["records"] == len(records) > 0
+    settings = {"GEMMTUNE_DB": folder, "GEMMTUNE_NVRTC": "none", "GEMMTUNE_ON_MISS": "require"}
+    stats = json.loads(cli.on("h100-sxm").run(sys.executable, "-c", RUN, json.dumps(records), env=settings).stdout)
+    assert (stats["hits"], stats["verified"], stats["compiled"]) == (len(records), len(records), 0)
