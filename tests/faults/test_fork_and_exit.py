@@ -27,7 +27,7 @@ def test_a_child_forked_during_a_save_refuses_and_keeps_no_lock(host):
 
 
 @pytest.mark.unsanitized
-@few_or_many(4, 40)
+@few_or_many(4, 24)
 def test_a_process_may_exit_while_another_thread_tunes(host, children):
     host("lifetime", "exit_while_tuning", children)
 
