@@ -35,6 +35,11 @@ def test_the_library_exports_its_header_and_needs_no_cuda_or_cxx_runtime(root, b
     assert not re.search(r"NEEDED.*(cuda|nvrtc|cublas|stdc\+\+|fmt|spdlog)", dynamic)
 
 
+def test_the_header_has_the_library_s_version(cli, root):
+    parts = re.findall(r"#define GEMMTUNE_VERSION_\w+ (\d+)", (root / "include/gemmtune/gemmtune.h").read_text())
+    assert cli("--version").stdout == f"gemmtune {'.'.join(parts)}\n"
+
+
 def test_the_cxx_handles_run_a_forced_variant_and_store_nothing(cli, build, db):
     cli.on("h100-sxm").run(build / "tests/cxx_handles", env={"GEMMTUNE_DB": db})
     assert [path.name for path in db.iterdir()] == ["kernels"]

@@ -2,8 +2,8 @@
  *
  * Plain C99; no CUDA header is needed. The driver, NVRTC and cuBLASLt are opened on first use.
  *
- * Errors.   A call that can fail returns a status, and gemmtune_last_error() says why. The library never exits,
- *           aborts or prints unasked.
+ * Errors.   A call that can fail returns a status, and gemmtune_last_error() says why. Later releases may add statuses.
+ *           The library never exits or prints unasked. It aborts only if malloc fails while JSON is being freed.
  * Threads.  Every function may be called from any thread, on shared contexts and plans, except that a handle must not
  *           be in use while it is destroyed.
  * Structs.  Each begins with its size; start from its _INIT macro. Later releases only append fields, and zero in a new
@@ -22,6 +22,11 @@ extern "C" {
 #endif
 
 #define GEMMTUNE_API __attribute__((visibility("default")))
+
+/* Of this header. gemmtune_version() gives the library's, which may be later. */
+#define GEMMTUNE_VERSION_MAJOR 0
+#define GEMMTUNE_VERSION_MINOR 1
+#define GEMMTUNE_VERSION_PATCH 0
 
 /* ---- Numbers ---- */
 
@@ -165,7 +170,7 @@ typedef struct gemmtune_stats {
   int64_t hits;       /* calls served by a loaded plan or a stored record */
   int64_t near_hits;  /* of those, look-ups served by the record of a nearby m */
   int64_t misses;     /* look-ups that found no record */
-  int64_t unverified; /* variants first used under stream capture, where verifying is impossible */
+  int64_t unverified; /* variants used unverified: under stream capture, or with no memory to verify them */
   int64_t launches;   /* GEMMs enqueued for the caller */
   int64_t unsaved;    /* records that could not be written to the database */
 } gemmtune_stats;
@@ -281,9 +286,10 @@ GEMMTUNE_API void gemmtune_plan_destroy(gemmtune_plan* plan);
 /* ---- Tuning ---- */
 
 /* Finds and stores the fastest kernel, on scratch memory, unless the database already holds it. Blocks. `json`, if not
- * NULL, receives {"results": [{"problem", "origin", "variant", "time_us", ...}], "compiled", "timed"}. */
+ * NULL, receives {"results": [{"problem", "origin", "variant", "time_us", ...}], "compiled", "timed", "unsaved"}. */
 GEMMTUNE_API gemmtune_status gemmtune_tune(gemmtune_context* context, const gemmtune_problem* problem, char** json);
-/* The same for all four layouts, unpadded. Each result also has "native" and "relative_time" (to the native one). */
+/* The same for all four layouts, unpadded. Each result also has "native" and "relative_time": to the native one,
+ * or null if the two times differ in origin. */
 GEMMTUNE_API gemmtune_status gemmtune_frontier(gemmtune_context* context, const gemmtune_problem* problem, char** json);
 /* The cost model's shortlist, best first, within `limit` compilations (0: as tuning would). Compiles nothing.
  * {"problem", "candidates": [{"variant", "text", "instruction", "workspace_bytes", "estimate": {"time_us", ...}}]},
@@ -293,7 +299,8 @@ GEMMTUNE_API gemmtune_status gemmtune_candidates(gemmtune_context* context, cons
 
 /* ---- Devices ---- */
 
-/* Dense rates in TFLOP/s (TOP/s for int8); 0 where the card lacks the format or the rate is unknown. */
+/* Dense rates in TFLOP/s (TOP/s for int8); 0 where the card lacks the format or the rate is unknown.
+ * This struct never grows: the rates of later formats are appended to gemmtune_device. */
 typedef struct gemmtune_rates {
   double f64, f64_tensor, f32, tf32, f16, f16_acc16, fp8, int8, fp4;
 } gemmtune_rates;
