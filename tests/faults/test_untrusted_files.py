@@ -174,6 +174,11 @@ def test_a_damaged_binary_is_never_loaded_and_is_compiled_again(cli, ranks, file
     assert binary.read_bytes() == sound
 
 
+def test_the_manual_says_what_no_hash_can_promise(root):
+    for page in ("docs/database.md", "docs/ci.md"):
+        assert "folder is code" in (root / page).read_text()
+
+
 def test_preparing_again_mends_a_damaged_binary(cli, ranks, original, tmp_path):
     shutil.copytree(original / "kernels", tmp_path / "kernels")
     problem = (f"4x32x{K}", "--dtype", "f32", "--device", "h100-sxm", "--db", tmp_path)
