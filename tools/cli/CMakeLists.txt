@@ -14,5 +14,9 @@ target_link_libraries(gemmtune_cli PRIVATE gemmtune_commands)
 target_link_options(gemmtune_cli PRIVATE ${GEMMTUNE_SELF_CONTAINED})
 
 # None of this is hot, and optimising it would double its compile time.
-target_compile_options(gemmtune_commands PRIVATE $<IF:$<BOOL:${GEMMTUNE_SANITIZE}>,-O0,-O1>)
+if(GEMMTUNE_SANITIZE)
+  target_compile_options(gemmtune_commands PRIVATE -O0)
+else()
+  target_compile_options(gemmtune_commands PRIVATE -O1)
+endif()
 target_compile_options(gemmtune_cli PRIVATE -O0)
