@@ -20,7 +20,8 @@ std::vector<Problem> assorted_problems() {
     problems.push_back(make_problem(8, 4096, 14336, type, Layout::nn));
     problems.push_back(make_problem(1001, 1001, 1001, type, Layout::tn));
     problems.push_back(make_problem(65536, 65536, 16, type, Layout::tt));
-    problems.push_back(make_problem(max_size, 3, max_size, type));
+    problems.push_back(make_problem(max_size, 3, 1 << 19, type));
+    problems.push_back(make_problem(1 << 19, 3, max_size, type));
     problems.push_back(make_problem(4, 4, 4, type));
     problems.back().batch = 1'000'000'000;
   }
