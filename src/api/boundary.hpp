@@ -27,8 +27,9 @@ namespace gemmtune::api {
 // Call it while an exception is being handled. Keeps the message for gemmtune_last_error.
 gemmtune_status status_of_current_exception() noexcept;
 
+// A forced unwind has no exception object, which UBSan would take for a null reference.
 template <class Body>
-gemmtune_status guarded(const Body& body) {
+__attribute__((no_sanitize("null"))) gemmtune_status guarded(const Body& body) {
   try {
     body();
     return GEMMTUNE_OK;

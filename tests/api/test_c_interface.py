@@ -25,6 +25,7 @@ def test_bad_input_is_refused_by_name_with_no_gpu(cli, build):
     assert done.stdout == ""
 
 
+@pytest.mark.unsanitized
 def test_the_library_exports_its_header_and_needs_no_cuda_or_cxx_runtime(root, build):
     library = build / "lib/libgemmtune.so"
     header = (root / "include/gemmtune/gemmtune.h").read_text()

@@ -11,6 +11,8 @@ import time
 
 import pytest
 
+pytestmark = pytest.mark.unsanitized  # Such binaries are too large for a pack.
+
 # Neither tool can work on the emulator, so these keep their flags and run the target.
 TOOL = """#!{python}
 import pathlib, subprocess, sys

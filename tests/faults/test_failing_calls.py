@@ -42,7 +42,8 @@ def test_any_call_that_only_a_card_s_timing_makes_may_fail(host, build, each):
     # The library finds the disguise under the driver's name, and the program its functions in the emulator.
     script = 'LD_LIBRARY_PATH="$1" LD_PRELOAD="$LD_PRELOAD libcuda.so.1 $TEST_DRIVER" exec "${@:2}"'
     disguised = ["bash", "-c", script, "bash", build / "tests/as_card"]
-    attempts = attempts_of(host("failures", "timing_calls", each, before=disguised, TEST_DRIVER=emulator))
+    variables = {"TEST_DRIVER": emulator, "GEMMTUNE_CUBLASLT_LIBRARY": build / "absent.so"}
+    attempts = attempts_of(host("failures", "timing_calls", each, before=disguised, **variables))
     assert len({attempt["failed"] for attempt in attempts}) == 8
     for attempt in attempts:
         assert attempt["record"]["origin"] == "measured"

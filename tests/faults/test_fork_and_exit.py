@@ -18,6 +18,7 @@ def test_a_child_forked_after_cuda_started_refuses_and_harms_nothing(host):
     host("lifetime", "after_the_driver", 200)
 
 
+@pytest.mark.unsanitized  # A child can inherit the lock of ASan's allocator, held.
 def test_a_child_forked_during_a_compilation_refuses_and_a_later_one_compiles(host):
     host("lifetime", "while_compiling", 200)
 

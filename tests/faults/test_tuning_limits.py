@@ -74,6 +74,7 @@ def slow_card(cli, build, db, tmp_path):
         environment = {
             "LD_LIBRARY_PATH": build / "tests/as_card",
             "TEST_DRIVER": build / "lib/gemmtune/emulator/libcuda.so.1",
+            "GEMMTUNE_CUBLASLT_LIBRARY": tmp_path / "absent.so",
             "TEST_CLOCK_FACTOR": 10**7,
             # Every launch then takes 1 us, and passes verification.
             "GEMMTUNE_EMULATOR_FAIL": "skip:.entry",
