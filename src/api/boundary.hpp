@@ -1,11 +1,10 @@
 // What every C entry point shares: exceptions become statuses, and structs of any release become this release's.
 #pragma once
 
-#include <cxxabi.h>
-
 #include <algorithm>
 #include <cstddef>
 #include <cstring>
+#include <exception>
 #include <string>
 #include <string_view>
 
@@ -27,15 +26,14 @@ namespace gemmtune::api {
 // Call it while an exception is being handled. Keeps the message for gemmtune_last_error.
 gemmtune_status status_of_current_exception() noexcept;
 
-// A forced unwind has no exception object, which UBSan would take for a null reference.
 template <class Body>
-__attribute__((no_sanitize("null"))) gemmtune_status guarded(const Body& body) {
+gemmtune_status guarded(const Body& body) {
   try {
     body();
     return GEMMTUNE_OK;
-  } catch (const abi::__forced_unwind&) {
-    throw;  // a callback has ended its thread, as Python ends a daemon's at exit; stopping that would abort
   } catch (...) {
+    // No C++ exception: a callback has ended its thread, as Python ends a daemon's at exit. Stopping that would abort.
+    if (!std::current_exception()) throw;
     return status_of_current_exception();
   }
 }
