@@ -1,4 +1,4 @@
-"""A long-lived process: what it holds levels off. Bytes are counted by the allocators, so the results do not vary."""
+"""A long-lived process: what it holds levels off. Bytes are the allocators' own counts, not the resident size."""
 
 import ctypes
 import gc
@@ -62,7 +62,7 @@ def multiply_pending_slices(Array, shape, values, streams):
 @pytest.mark.parametrize(("calls", "shapes"), [(1200, 40), pytest.param(100_000, 2000, marks=pytest.mark.slow)])
 def test_calls_with_foreign_arrays_level_off(calls, shapes):
     sizes = list(itertools.islice(itertools.product(range(1, 23), range(1, 23), range(1, 6)), shapes))
-    values, streams = Memory(integers(24, 23)), (new_stream(), new_stream())
+    values, streams = Memory(integers(24, 25)), (new_stream(), new_stream())
     assert min(values.pointer, *streams) > 2**32
     work = zip(itertools.cycle(PROTOCOLS.values()), itertools.cycle([(m, n, k) for n, k, m in sizes]))
 
@@ -80,15 +80,28 @@ def test_calls_with_foreign_arrays_level_off(calls, shapes):
     assert_level(warm, end, heap_bytes=16_000, python_objects=200)
 
 
-@pytest.mark.parametrize("compiles", [pytest.param(150, marks=pytest.mark.slow)])
-def test_tuning_with_ever_new_settings_levels_off(compiles):
-    def run(count):
-        goal = gemmtune.stats()["compiled"] + count
-        while gemmtune.stats()["compiled"] < goal:
-            with tempfile.TemporaryDirectory() as folder:
-                gemmtune.tune(8, 8, 8, dtype="f32", db=folder, effort="quick")
-        return holdings()
+def tune_in_new_contexts(count, kernels=None):
+    for _ in range(count):
+        with tempfile.TemporaryDirectory() as folder:
+            if kernels:
+                os.symlink(kernels, f"{folder}/kernels")
+            gemmtune.tune(8, 8, 8, dtype="f32", db=folder, effort="quick")
+    return holdings()
 
-    warm = run(30)
-    end = run(compiles - 30)
-    assert_level(warm, end, heap_bytes=100_000, python_objects=200)
+
+@pytest.mark.slow
+def test_tuning_with_ever_new_settings_levels_off(tmp_path):
+    warm = tune_in_new_contexts(10, tmp_path)
+    assert_level(warm, tune_in_new_contexts(50, tmp_path), heap_bytes=16_000, python_objects=200)
+
+
+@pytest.mark.slow
+def test_compiling_leaves_only_what_nvrtc_keeps():
+    # Called on its own, NVRTC 13.0 keeps 1.9 kB for every thread that has ever compiled.
+    # The library starts at most one thread for each compilation.
+    kept_by_nvrtc = 2000
+    warm, before = tune_in_new_contexts(6), gemmtune.stats()["compiled"]
+    end = tune_in_new_contexts(24)
+    compiles = gemmtune.stats()["compiled"] - before
+    assert compiles >= 100
+    assert_level(warm, end, heap_bytes=kept_by_nvrtc * compiles, python_objects=200)
