@@ -29,7 +29,7 @@ class Reducer {
     } else {
       __syncthreads();
       if (part != 0) return false;
-      add_the_rest(sums, Parts, parked);
+      add_the_rest<Parts - 1>(sums, Parts, parked);
     }
     return true;
   }
@@ -90,9 +90,11 @@ class Reducer {
   }
 
   // Sources 1 to `count` - 1. Keeps about eight loads in flight, from several sources if each has fewer.
-  template <class Parked>
+  // A known count must lower `MostAtOnce`: loads that can never happen send NVRTC 13.0's optimiser into an endless
+  // loop.
+  template <int MostAtOnce = 8, class Parked>
   DEVICE static void add_the_rest(Sums& sums, unsigned count, Parked parked) {
-    constexpr int sources_at_once = most(8 / pieces, 1), pieces_at_once = least(pieces, 8);
+    constexpr int sources_at_once = most(least(8 / pieces, MostAtOnce), 1), pieces_at_once = least(pieces, 8);
     constexpr int loads = sources_at_once * pieces_at_once;
     unsigned first = 1;
 #pragma unroll 1

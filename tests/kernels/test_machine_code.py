@@ -112,3 +112,11 @@ def test_the_check_sees_a_wrong_or_serialised_loop(explain):
         machine_code.Instruction(each.address, "WARPGROUP.DEPBAR", "") for each in code if "GMMA" in each.opcode
     )
     assert "waits between" in machine_code.main_loop_fault(code + waits, "hopper", "wgmma.bf16")
+
+
+def test_a_short_reduction_before_a_scaled_output_compiles(cli, db):
+    """Loads that can never happen, in the sum of two warps, make NVRTC 13.0 optimise this one for ever."""
+    problem = "2x272x1040", "--dtype", "e5m2", "--out-dtype", "e5m2", "--scale-d", "tensor", "--device", "rtx-4090"
+    variant = "ampere swap=1 tile_m=32 tile_n=8 tile_k=128 stages=6 warps_m=2 warps_k=2"
+    report = cli.json("explain", *problem, "--variant", variant, "--db", db, timeout=60)
+    assert report["steps"][0]["registers"] > 0
