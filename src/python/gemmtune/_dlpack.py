@@ -2,6 +2,8 @@
 
 import ctypes
 import functools
+import sys
+from collections.abc import Callable
 from ctypes import POINTER, c_char_p, c_int32, c_int64, c_uint8, c_uint16, c_uint32, c_uint64, c_void_p, py_object
 from typing import Any
 
@@ -95,8 +97,9 @@ class Borrowed:
         # Writing to a copy would be lost.
         self.read_only = name is _VERSIONED and bool(managed.flags & (_READ_ONLY | _COPIED))
 
-    def __del__(self) -> None:
-        if self._deleter is not None:
+    def __del__(self, is_finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
+        # At exit the producer's module may be gone, and its deleter with it.
+        if self._deleter is not None and not is_finalizing():
             self._deleter(self._address)
 
 
