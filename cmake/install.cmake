@@ -18,6 +18,7 @@ install(TARGETS gemmtune_emulator LIBRARY DESTINATION lib/gemmtune/emulator NAME
 install(TARGETS gemmtune_capsule gemmtune_preload LIBRARY DESTINATION lib/gemmtune)
 install(DIRECTORY include/gemmtune DESTINATION include)
 install(DIRECTORY tuning_db DESTINATION share/gemmtune)
+include(cmake/notices.cmake)
 
 install(EXPORT gemmtune NAMESPACE gemmtune:: FILE gemmtuneConfig.cmake DESTINATION lib/cmake/gemmtune)
 write_basic_package_version_file(gemmtuneConfigVersion.cmake COMPATIBILITY AnyNewerVersion)

@@ -1,8 +1,6 @@
 find_path(GEMMTUNE_SPDLOG_INCLUDE spdlog/logger.h REQUIRED)
 find_path(GEMMTUNE_FMT_INCLUDE fmt/core.h REQUIRED)
 find_path(GEMMTUNE_XXHASH_INCLUDE xxhash.h REQUIRED)
-find_path(GEMMTUNE_CSV_INCLUDE csv.h REQUIRED)
-find_library(GEMMTUNE_CSV_LIBRARY libcsv.a REQUIRED)  # libgemmtune.so takes none of it: see workload/csv.hpp
 
 # Every module below the C boundary. The small C++ libraries are used as headers, so a host needs none of them.
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS *.cpp)
@@ -10,10 +8,10 @@ list(FILTER core_sources EXCLUDE REGEX "/src/api/[^/]*$")
 add_library(gemmtune_core STATIC ${core_sources})
 target_include_directories(gemmtune_core PUBLIC . "${PROJECT_SOURCE_DIR}/include" "${PROJECT_SOURCE_DIR}/kernels")
 target_include_directories(gemmtune_core SYSTEM PUBLIC
-  "${GEMMTUNE_SPDLOG_INCLUDE}" "${GEMMTUNE_FMT_INCLUDE}" "${GEMMTUNE_XXHASH_INCLUDE}" "${GEMMTUNE_CSV_INCLUDE}")
+  "${GEMMTUNE_SPDLOG_INCLUDE}" "${GEMMTUNE_FMT_INCLUDE}" "${GEMMTUNE_XXHASH_INCLUDE}")
 target_compile_definitions(gemmtune_core PUBLIC GEMMTUNE_VERSION="${PROJECT_VERSION}")
 target_link_libraries(gemmtune_core PUBLIC
-  gemmtune_cuda_headers nlohmann_json::nlohmann_json Threads::Threads "${GEMMTUNE_CSV_LIBRARY}" ${CMAKE_DL_LIBS})
+  gemmtune_cuda_headers nlohmann_json::nlohmann_json Threads::Threads ${CMAKE_DL_LIBS})
 gemmtune_embed(gemmtune_core gemmtune_registry_text "${PROJECT_SOURCE_DIR}/tuning_db/devices.json")
 
 # The device code, and a list of it for catalog/source.cpp.

@@ -73,6 +73,7 @@ def test_the_pack_is_small_ignored_and_self_contained(pack):
     assert sum(path.stat().st_size for path in files) < 40e6
     assert not any(path.is_symlink() for path in files)
     assert (pack / ".gitignore").read_text() == "*\n"
+    assert any((pack / "share/gemmtune/notices/spdlog").iterdir())
     for program in ("bin/gemmtune", "bin/calibrate", "bin/kernels_test", "lib/libgemmtune.so.1", "lib/gemmtune-helper"):
         headers = subprocess.run(["objdump", "-p", pack / program], capture_output=True, text=True, check=True).stdout
         needed = {line.split()[1].split(".")[0] for line in headers.splitlines() if "NEEDED" in line}

@@ -215,26 +215,14 @@ except ValueError as error:
     assert ("progress callback must not" in message, workers) == (True, [1, []])
 
 
-def test_a_library_with_no_helper_tunes_in_the_process_but_reads_no_csv(python, build, tmp_path, config):
+def test_a_library_with_no_helper_tunes_in_the_process(python, build, tmp_path):
     (tmp_path / "list.csv").write_text("m,n,k\n33,64,64\n")
     code = f"""
-report = gemmtune.tune(["33x64x64"])
-try:
-    gemmtune.workload("{tmp_path}/list.csv")
-except gemmtune.Error as error:
-    layers = len(gemmtune.workload("{config}", tokens=1)["problems"])
-    print(json.dumps([report["results"][0]["origin"], report["timed"] > 0, layers > 0, str(error)]))
+report = gemmtune.tune(["{tmp_path}/list.csv"])
+print(json.dumps([report["results"][0]["origin"], report["timed"] > 0]))
 """
     library = shutil.copy(build / "lib/libgemmtune.so", tmp_path)
-    *outcome, message = python(code, GEMMTUNE_LIBRARY=library, VIRTUAL_ENV=sys.prefix)
-    assert outcome == ["emulated", True, True]
-    assert f"{tmp_path}/gemmtune-helper cannot be started" in message
-
-
-def test_libcsv_is_in_the_helper_and_not_in_the_library(cli, build):
-    assert "csv_parse" in cli.run("nm", build / "lib/gemmtune-helper").stdout.split()
-    symbols = cli.run("nm", build / "lib/libgemmtune.so").stdout.split()
-    assert ("gemmtune_workload_json" in symbols, "csv_parse" in symbols) == (True, False)
+    assert python(code, GEMMTUNE_LIBRARY=library, VIRTUAL_ENV=sys.prefix) == ["emulated", True]
 
 
 def test_the_typed_keywords_are_flags_that_the_library_has():

@@ -5,6 +5,8 @@ import sys
 
 import pytest
 
+from support.notices import archives, missing_notices
+
 RIGHT = "elements are right"
 
 
@@ -73,3 +75,14 @@ def test_the_emulator_is_not_where_the_loader_would_find_it(prefix):
 def test_the_shipped_database_is_installed(root, prefix):
     installed = prefix / "share/gemmtune/tuning_db"
     assert sorted(path.name for path in installed.iterdir()) == sorted(path.name for path in root.glob("tuning_db/*"))
+
+
+def test_all_code_of_others_has_its_notice(build, prefix, tmp_path):
+    assert missing_notices(build, prefix) == []
+    shutil.copytree(prefix / "share", tmp_path / "share", ignore=shutil.ignore_patterns("fmt", "cli11"))
+    assert missing_notices(build, tmp_path) == ["libcli11-dev", "libfmt-dev"]
+
+
+def test_no_archive_of_another_project_is_linked_in(build):
+    """The compiler adds its own runtime unnamed. Any other archive needs its licence read, and a notice."""
+    assert {path.name for path in archives(build)} == {"libgemmtune_core.a", "libgemmtune_commands.a"}

@@ -1,4 +1,4 @@
-"""pip installs, in fresh environments outside the checkout. Each build compiles the whole project."""
+"""pip installs, in fresh environments outside the checkout. Without ccache, each build compiles the whole project."""
 
 import json
 import shutil
@@ -8,7 +8,7 @@ import zipfile
 
 import pytest
 
-pytestmark = pytest.mark.slow
+from support.notices import missing_notices
 
 
 def pip(cli, python, tmp_path, *arguments):
@@ -39,7 +39,7 @@ def check_installation(cli, root, environment, tmp_path):
     assert done.stdout.endswith("52800 of 52800 elements are right\n")
 
 
-def test_the_built_wheel(cli, root, tmp_path):
+def test_the_built_wheel(cli, root, build, tmp_path):
     source = shutil.copytree(
         root, tmp_path / "source", ignore=shutil.ignore_patterns("build", "build-*", ".*", "__pycache__")
     )
@@ -55,9 +55,13 @@ def test_the_built_wheel(cli, root, tmp_path):
         "share/gemmtune/tuning_db/devices.json",
     ]
     assert {f"gemmtune/{name}" for name in expected} <= set(zipfile.ZipFile(wheel).namelist())
-    check_installation(cli, root, install(cli, tmp_path / "venv", f"{wheel}[cu13,numpy]"), tmp_path)
+    environment = install(cli, tmp_path / "venv", f"{wheel}[cu13,numpy]")
+    (package,) = environment.glob("lib/python*/site-packages/gemmtune")
+    check_installation(cli, root, environment, tmp_path)
+    assert missing_notices(build, package) == []
 
 
+@pytest.mark.slow
 def test_a_git_url(cli, root, tmp_path):
     """Installs the last commit."""
     check_installation(

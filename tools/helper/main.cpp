@@ -16,7 +16,6 @@
 #include "jobs/background.hpp"
 #include "jobs/tuning.hpp"
 #include "jobs/worker.hpp"
-#include "workload/csv.hpp"
 
 namespace gemmtune {
 namespace {
@@ -40,7 +39,6 @@ Role worker() {
 
 const std::array roles{
     Role{jit::compile_role, compile},
-    Role{workload::csv_role, [](Channel& channel) { workload::serve_rows(channel, workload::for_each_row); }},
     worker<jobs::tuning_role>(),
     worker<jobs::background_role>(),
     worker<bench::measuring_role>(),
