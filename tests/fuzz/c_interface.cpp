@@ -7,6 +7,7 @@
 #include "fuzz/target.hpp"
 #include "gemmtune/gemmtune.h"
 #include "model/call.hpp"
+#include "workload/lines.hpp"
 
 namespace gemmtune::fuzz {
 namespace {
@@ -73,8 +74,9 @@ bool run_problem(std::string_view input) {
 
 std::vector<gemmtune_problem> sample_problems() {
   std::vector<gemmtune_problem> samples;
-  for (const int type : {GEMMTUNE_TYPE_F64, GEMMTUNE_TYPE_F32, GEMMTUNE_TYPE_BF16, GEMMTUNE_TYPE_E4M3,
-                         GEMMTUNE_TYPE_NVFP4, GEMMTUNE_TYPE_I8}) {
+  for (const int type :
+       {GEMMTUNE_TYPE_F64, GEMMTUNE_TYPE_F32, GEMMTUNE_TYPE_BF16, GEMMTUNE_TYPE_E4M3, GEMMTUNE_TYPE_NVFP4,
+        GEMMTUNE_TYPE_I8, GEMMTUNE_TYPE_MXFP8, GEMMTUNE_TYPE_C64, GEMMTUNE_TYPE_F16}) {
     gemmtune_problem& sample = samples.emplace_back(GEMMTUNE_PROBLEM_INIT);
     sample.order = GEMMTUNE_ORDER_ROW_MAJOR;
     sample.layout = GEMMTUNE_LAYOUT_NT;
@@ -86,6 +88,11 @@ std::vector<gemmtune_problem> sample_problems() {
     sample.beta = 1, sample.batch = 2, sample.ldd = 208, sample.stride_d = 1 << 16;
     sample.bias = GEMMTUNE_BIAS_PER_ROW;
   }
+  gemmtune_problem packed = samples.back(), grouped = samples.back();
+  packed.type_b = GEMMTUNE_TYPE_PACKED_INT4, packed.group_size = 32, packed.zero_points = 1;
+  grouped.grouping = GEMMTUNE_GROUPING_M, grouped.groups = 4, grouped.stride_b = grouped.n * grouped.k;
+  grouped.gate = GEMMTUNE_GATE_SWIGLU;
+  samples.insert(samples.end(), {packed, grouped});
   return samples;
 }
 
@@ -94,6 +101,7 @@ std::vector<std::string> problem_seeds() {
   gemmtune_operands pointers = GEMMTUNE_OPERANDS_INIT;
   pointers.a = address(1), pointers.b = address(2), pointers.c = address(3), pointers.d = address(4);
   pointers.bias = address(5), pointers.scale_a = address(6), pointers.scale_b = address(7);
+  pointers.offsets = static_cast<int32_t*>(address(8));
   std::vector<std::string> seeds;
   for (const gemmtune_problem& sample : sample_problems()) {
     for (const char* flags : {"\1-", "\2-", "\3-", "\4R"}) {
@@ -156,61 +164,81 @@ bool run_variant(std::string_view input) {
   return true;
 }
 
-std::vector<std::string> variant_seeds() {
-  std::vector<std::string> seeds;
+struct VariantSample {
+  const Device* device;
+  gemmtune_problem problem;
+  Variant variant;
+};
+
+std::vector<VariantSample> variant_samples() {
+  std::vector<VariantSample> samples;
   for (const char* id : {"a100-sxm-80", "h100-sxm", "b200", "rtx-5090"}) {
     const Device& device = registry_device(id);
     for (const gemmtune_problem& sample : sample_problems()) {
       for (const catalog::Candidate& candidate : catalog::shortlist(device, make_request(sample).problem, 3)) {
-        seeds.push_back(char(&device - registry().data()) + bytes_from(sample) + describe(candidate.variant));
+        samples.push_back({&device, sample, candidate.variant});
       }
     }
+  }
+  return samples;
+}
+
+std::vector<std::string> variant_seeds() {
+  std::vector<std::string> seeds;
+  for (const auto& [device, sample, chosen] : variant_samples()) {
+    seeds.push_back(char(device - registry().data()) + bytes_from(sample) + describe(chosen));
   }
   return seeds;
 }
 
-struct Packing {
-  int32_t type;
-  float given_scale;
-  int8_t lines, groups, line_stride, k_stride;
-  int32_t beyond_groups;
-};
-
-bool run_nvfp4(std::string_view input) {
-  const auto given = take<Packing>(input);
-  const int64_t lines = given.lines, k = 16 * (given.groups % 8) + given.beyond_groups % 16;
-  int64_t scales_bytes = 0;
-  if (!accepted(gemmtune_nvfp4_scales_bytes(lines, k, &scales_bytes))) return false;
-
-  // The source is exactly as large as its strides say, in either direction, and repeats the input.
-  const int64_t element_bytes = given.type == GEMMTUNE_TYPE_F64 ? 8 : given.type == GEMMTUNE_TYPE_F32 ? 4 : 2;
-  const int64_t down = std::max<int64_t>(lines - 1, 0) * given.line_stride,
-                along = std::max<int64_t>(k - 1, 0) * given.k_stride;
-  std::vector<char> source((std::abs(down) + std::abs(along) + 1) * element_bytes);
-  for (size_t at = 0; at < source.size() && !input.empty(); ++at) source[at] = input[at % input.size()];
-  const char* first = source.data() - (std::min<int64_t>(down, 0) + std::min<int64_t>(along, 0)) * element_bytes;
-
-  constexpr uint8_t untouched = 0xff;  // as a scale, NaN
-  std::vector<uint8_t> values(lines * k / 2, untouched), scales(scales_bytes, untouched);
-  float scale = -1;
-  const bool packed = accepted(gemmtune_nvfp4_pack(given.type, first, lines, k, given.line_stride, given.k_stride,
-                                                   given.given_scale, values.data(), scales.data(), &scale));
-  if (packed) {
-    require(std::isnormal(scale) && scale > 0, "the tensor's scale is positive");
-    require(std::ranges::all_of(scales, [](uint8_t code) { return code < 0x7f; }), "each scale is a positive number");
-  } else {
-    const auto is_untouched = [](uint8_t byte) { return byte == untouched; };
-    require(scale == -1 && std::ranges::all_of(values, is_untouched) && std::ranges::all_of(scales, is_untouched),
-            "a refusal writes nothing");
-  }
-  return packed;
+bool run_experts(std::string_view input) {
+  auto layer = take<gemmtune_experts_layer>(input);
+  Sized packed_up(take<gemmtune_weights_info>(input)), packed_down(take<gemmtune_weights_info>(input));
+  if (layer.packed_up != nullptr) layer.packed_up = packed_up.get();
+  if (layer.packed_down != nullptr) layer.packed_down = packed_down.get();
+  Sized sized(layer);
+  gemmtune_problem up = GEMMTUNE_PROBLEM_INIT, down = GEMMTUNE_PROBLEM_INIT;
+  int64_t scratch_bytes = -1;
+  const bool has_scratch = accepted(gemmtune_experts_scratch_bytes(sized.get(), &scratch_bytes));
+  if (!accepted(gemmtune_experts_problems(sized.get(), &up, &down))) return false;
+  require(has_scratch && scratch_bytes >= 0, "a layer that has problems has a size of scratch memory");
+  require(up.m == down.m && up.n == 2 * down.k && up.k == down.n, "the two problems fit together");
+  return true;
 }
 
-std::vector<std::string> nvfp4_seeds() {
+std::vector<std::string> experts_seeds() {
+  gemmtune_experts_layer layer = GEMMTUNE_EXPERTS_LAYER_INIT;
+  layer.tokens = 5, layer.hidden = layer.intermediate = 128, layer.experts = 4, layer.topk = 2;
+  layer.type = GEMMTUNE_TYPE_BF16;
+  const std::string plain = bytes_from(layer);
+  gemmtune_weights_info packed = GEMMTUNE_WEIGHTS_INFO_INIT;
+  packed.n = 256, packed.k = 128, packed.experts = 4, packed.version = 1, packed.type = GEMMTUNE_TYPE_PACKED_INT4;
+  packed.group_size = 32, packed.type_group_scale = GEMMTUNE_TYPE_BF16;
+  layer.packed_up = reinterpret_cast<const gemmtune_weights_info*>(8);
+  return {plain, bytes_from(layer) + bytes_from(packed)};
+}
+
+// The description of a launch that is stored with a binary, as a call uses it.
+bool run_launch(std::string_view input) {
+  static const auto& all = *new std::vector(variant_samples());
+  const auto& [device, sample, chosen] = all[take<uint8_t>(input) % all.size()];
+  const Problem key = make_request(sample).problem;
+  std::vector<catalog::StoredStep> steps;
+  for (const std::string_view line : workload::split(input, '\n')) steps.push_back({.launch = line});
+  const std::optional<Recipe> recipe = catalog::stored_recipe(*device, key, chosen, steps);
+  if (!recipe) return false;
+  require(recipe->workspace_bytes >= 0 && recipe->steps.back().blocks > 0, "a stored launch has a grid");
+  return true;
+}
+
+std::vector<std::string> launch_seeds() {
   std::vector<std::string> seeds;
-  for (const int type : {GEMMTUNE_TYPE_F64, GEMMTUNE_TYPE_F32, GEMMTUNE_TYPE_F16, GEMMTUNE_TYPE_BF16}) {
-    seeds.push_back(bytes_from(Packing{type, 0, 3, 2, 32, 1}) + "0123456@98765432");
-    seeds.push_back(bytes_from(Packing{type, 0.5F, 2, 1, 1, -2}) + "0123456@");
+  for (const auto& [device, sample, chosen] : variant_samples()) {
+    std::string seed(1, static_cast<char>(seeds.size()));
+    for (const Step& step : catalog::recipe(*device, make_request(sample).problem, chosen).steps) {
+      seed += step.source.launch + '\n';
+    }
+    seeds.push_back(seed.substr(0, seed.size() - 1));
   }
   return seeds;
 }
@@ -220,6 +248,7 @@ std::vector<std::string> nvfp4_seeds() {
 const Target problem{"problem", run_problem, problem_seeds};
 const Target options{"options", run_options, options_seeds};
 const Target variant{"variant", run_variant, variant_seeds};
-const Target nvfp4{"nvfp4", run_nvfp4, nvfp4_seeds};
+const Target experts{"experts", run_experts, experts_seeds};
+const Target launch{"launch", run_launch, launch_seeds};
 
 }  // namespace gemmtune::fuzz

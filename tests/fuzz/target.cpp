@@ -8,8 +8,9 @@
 namespace gemmtune::fuzz {
 
 std::span<const Target* const> targets() {
-  static constexpr const Target* all[] = {&database, &binary, &workloads,  &problem,       &options,
-                                          &variant,  &nvfp4,  &checkpoint, &packed_weights};
+  static constexpr const Target* all[] = {&database,   &binary,         &workloads, &problem, &options,
+                                          &variant,    &launch,         &experts,   &nvfp4,   &mx,
+                                          &checkpoint, &packed_weights, &cublas,    &cublaslt};
   return all;
 }
 

@@ -20,7 +20,8 @@ struct Target {
   std::vector<std::string> (*seeds)();
 };
 
-extern const Target database, binary, workloads, problem, options, variant, nvfp4, checkpoint, packed_weights;
+extern const Target database, binary, workloads, problem, options, variant, launch, experts, nvfp4, mx, checkpoint,
+    packed_weights, cublas, cublaslt;
 std::span<const Target* const> targets();
 
 void require(bool holds, std::string_view property);

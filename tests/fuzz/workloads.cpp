@@ -3,6 +3,7 @@
 
 #include "base/file.hpp"
 #include "fuzz/target.hpp"
+#include "workload/lines.hpp"
 #include "workload/recording.hpp"
 #include "workload/workload.hpp"
 
@@ -18,10 +19,20 @@ workload::Options options_from(uint8_t bits) {
   return chosen;
 }
 
+// With one of the top two bits, the input is a config.json, then a form feed, then the settings that lie beside it.
+std::string write_input(const std::string& folder, uint8_t bits, std::string_view input) {
+  const bool has_settings = bits >= 64;
+  std::string path = folder + (has_settings ? "/config.json" : "/input");
+  put(path, has_settings ? workload::before(input, "\f") : input);
+  if ((bits & 64) != 0) put(folder + "/quantize_config.json", workload::after(input, "\f"));
+  if ((bits & 128) != 0) put(folder + "/hf_quant_config.json", workload::after(input, "\f"));
+  return path;
+}
+
 bool run_workloads(std::string_view input) {
-  const std::string folder = empty_folder(), path = folder + "/input", recording = folder + "/recording";
-  const workload::Options flags = options_from(take<uint8_t>(input));
-  put(path, input);
+  const auto bits = take<uint8_t>(input);
+  const std::string folder = empty_folder(), path = write_input(folder, bits, input), recording = folder + "/recording";
+  const workload::Options flags = options_from(bits);
   workload::Workload read;
   try {
     read = workload::read({path}, flags);
@@ -74,6 +85,17 @@ constexpr const char* tunableop_file =
 constexpr const char* profiler_file =
     "OperationKind,gemm_kind,m,n,k,A,B,C,D,beta,batch_count,accum\n"
     "gemm,universal,24,160,96,f16:row,f16:column,void:column,f32:column,0,1,f32\n";
+constexpr const char* expert_model =
+    R"("model_type": "mixtral", "hidden_size": 256, "intermediate_size": 512, "num_attention_heads": 4,
+       "num_hidden_layers": 2, "vocab_size": 128, "num_local_experts": 4, "num_experts_per_tok": 2)";
+constexpr const char* quantisations[] = {
+    R"({"quant_method": "gptq", "bits": 4, "group_size": 128, "sym": false, "dynamic": {"-:.*o_proj": {}}})",
+    R"({"quant_method": "awq", "group_size": 64, "version": "GEMM", "zero_point": true})",
+    R"({"quant_method": "mxfp4", "modules_to_not_convert": ["model.layers.*.self_attn"]})",
+    R"({"quant_method": "modelopt", "quant_algo": "NVFP4", "ignore": ["*.mlp*"]})",
+    R"({"quant_algo": "MXFP8"})",
+    R"({"quant_method": "compressed-tensors", "config_groups": {"a": {"targets": ["re:.*proj"], "weights":
+        {"type": "int", "num_bits": 4, "strategy": "group", "group_size": 32, "actorder": "group"}}}})"};
 
 std::vector<std::string> workload_seeds() {
   std::vector<std::string> seeds{
@@ -114,6 +136,12 @@ dtypes: torch.half, torch.half, torch.half
       tunableop_file,
       profiler_file};
   for (std::string& seed : seeds) seed.insert(0, 1, '\1');
+  for (const char* settings : quantisations) {
+    seeds.push_back(format("\1{{{}, \"quantization_config\": {}}}", expert_model, settings));
+  }
+  seeds.push_back(format("\101{{{}}}\f{}", expert_model, R"({"bits": 4, "group_size": 64, "desc_act": true})"));
+  seeds.push_back(format("\201{{{}}}\f{}", expert_model, R"({"quantization": {"quant_algo": "MIXED_PRECISION",
+      "quantized_layers": {"model.layers.0.self_attn": {"quant_algo": "FP8"}}}})"));
   return seeds;
 }
 
