@@ -6,6 +6,9 @@ target_include_directories(gemmtune_test_main PUBLIC .)
 target_compile_options(gemmtune_test_main PUBLIC -O0)
 target_link_libraries(gemmtune_test_main PUBLIC Catch2::Catch2)
 
+# What support/catch_main.cpp tells CTest.
+set(catch_outcomes SKIP_RETURN_CODE 77 FAIL_REGULAR_EXPRESSION "This case asserted nothing")
+
 if(NOT GEMMTUNE_TESTS)
   add_subdirectory(kernels)
   return()
@@ -19,6 +22,7 @@ foreach(folder IN LISTS folders)
     target_link_libraries(${folder}_test PRIVATE gemmtune_test_main gemmtune_core)
     set_target_properties(${folder}_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/tests")
     add_test(NAME ${folder} COMMAND ${folder}_test)
+    set_tests_properties(${folder} PROPERTIES ${catch_outcomes})
   endif()
   # Programs and libraries that a folder's tests need.
   if(EXISTS "${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt")

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from support.ranks import Ranks
+from support.skips import pytest_make_collect_report, pytest_runtest_makereport  # noqa: F401
 
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = Path(os.environ.get("GEMMTUNE_BUILD_DIR", ROOT / "build"))

@@ -12,7 +12,7 @@ FLOORS = {
     "api": 8,
 }
 # What the helper program may use. The command line may use every module but the C boundary.
-HELPER_MODULES = {"base", "jit", "workload", "jobs", "bench"}
+HELPER_MODULES = {"base", "jit", "jobs", "bench"}
 
 
 def includes(folder):

@@ -3,6 +3,7 @@
 
 #include "gpu/cublaslt_descriptors.hpp"
 #include "support/catch.hpp"
+#include "support/skip.hpp"
 
 namespace gemmtune::gpu {
 namespace {
@@ -26,7 +27,7 @@ Call addressed(const Problem& problem) {
 TEST_CASE("NVIDIA's cuBLASLt takes the descriptors of every kind of problem") {
   void* library = dlopen("libcublasLt.so.13", RTLD_NOW | RTLD_LOCAL);
   if (library == nullptr) {
-    WARN("skipped: there is no libcublasLt.so.13");
+    report_skip("there is no libcublasLt.so.13");
     return;
   }
   lt::Functions functions;

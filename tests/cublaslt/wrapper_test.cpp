@@ -8,6 +8,7 @@
 #include "gpu/resources.hpp"
 #include "support/catch.hpp"
 #include "support/emulated_gpu.hpp"
+#include "support/skip.hpp"
 
 namespace gemmtune::gpu {
 namespace {
@@ -19,7 +20,7 @@ void* stand_in() {
   setenv("GEMMTUNE_CUBLASLT_LIBRARY", path.c_str(), 1);
   setenv("TEST_CUBLASLT_STEPS", "0", 1);
   void* library = dlopen(path.c_str(), RTLD_NOW);
-  if (library == nullptr) WARN("skipped: the stand-in for cuBLASLt was not built");
+  if (library == nullptr) report_skip("the stand-in for cuBLASLt was not built");
   return library;
 }
 

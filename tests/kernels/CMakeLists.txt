@@ -9,7 +9,7 @@ set_target_properties(kernels_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJEC
 # Few SMs, so that small problems make persistent kernels loop.
 function(add_kernel_test name device sms seed)
   add_test(NAME kernels.${name}.${device} COMMAND kernels_test ${ARGN})
-  set_tests_properties(kernels.${name}.${device} PROPERTIES ENVIRONMENT
+  set_tests_properties(kernels.${name}.${device} PROPERTIES ${catch_outcomes} ENVIRONMENT
     "LD_LIBRARY_PATH=$<TARGET_FILE_DIR:gemmtune_emulator>;GEMMTUNE_EMULATOR_DEVICE=${device};GEMMTUNE_EMULATOR_SMS=${sms};\
 GEMMTUNE_EMULATOR_STRICT=1;GEMMTUNE_EMULATOR_SEED=${seed};GEMMTUNE_DB=${PROJECT_BINARY_DIR}/tests/kernel-cache")
 endfunction()

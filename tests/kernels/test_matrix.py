@@ -4,7 +4,7 @@ import pytest
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("card", ["h100-sxm", "a100-sxm-80", "rtx-4090"])
+@pytest.mark.parametrize("card", ["h100-sxm", "a100-sxm-80", "rtx-4090", "b200", "rtx-5090"])
 def test_every_mix_of_types_keeps_the_contract(cli, build, card):
     runner = cli.on(card, "--sms", 4, "--strict")
     cache = {"GEMMTUNE_DB": build / "tests" / "kernel-cache"}

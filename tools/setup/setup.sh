@@ -2,6 +2,7 @@
 # What the scripts of tools/ share: installing what is missing, and building. Sourced from the root.
 
 python=build/venv/bin/python
+cores=$(nproc)
 
 step() { printf '\n== %s\n' "$*"; }
 
@@ -85,5 +86,5 @@ build() {
   fi
   step "Building in ${folder#"$PWD"/}"
   cmake -S . -B "$folder" --log-level=WARNING -DGEMMTUNE_PYTHON="$PWD/$python" "${options[@]}" >/dev/null
-  cmake --build "$folder" --target "$target" --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}"
+  cmake --build "$folder" --target "$target" --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$cores}"
 }

@@ -73,7 +73,8 @@ def test_a_column_is_a_bias_for_each_row_of_a_product_with_a_vector():
 
 def test_opcheck():
     for arguments in [(random(2, 2, 4), random(2, 4).mT, random(2)), (random(2, 2, 4).detach(), random(2, 4, 2))]:
-        torch.library.opcheck(torch.ops.gemmtune.matmul.default, arguments)
+        outcomes = torch.library.opcheck(torch.ops.gemmtune.matmul.default, arguments)
+        assert set(outcomes.values()) == {"SUCCESS"}
 
 
 def test_a_patched_model_runs_both_passes_through_gemmtune():

@@ -1,5 +1,7 @@
 """gemmtune.matmul and plans on tensors."""
 
+from pathlib import Path
+
 import pytest
 import torch
 
@@ -72,3 +74,9 @@ def test_each_write_to_a_cuda_tensor_raises_its_version():
         for write in plan, lambda: plan(out=other), lambda: gemmtune.matmul(a, b, out=out):
             write()
         assert [each._version for each in (a, b, out, other)] == [0, 0, 2, 1]
+
+
+def test_pytorch_still_has_the_private_function_that_gives_the_stream():
+    """A CPU build lacks it, so the tests above supply it. The code that torch.compile generates for CUDA imports it."""
+    generator = Path(torch.__file__).with_name("_inductor") / "codegen/cuda/device_op_overrides.py"
+    assert "from torch._C import _cuda_getCurrentRawStream" in generator.read_text()
