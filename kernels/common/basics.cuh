@@ -29,7 +29,18 @@ constexpr unsigned all_lanes = 0xffffffff;
 DEVICE int lane() { return threadIdx.x % 32; }
 
 // The shuffle tells the compiler that the value is the same in every lane, which keeps it in a uniform register.
-DEVICE int warp_index() { return __shfl_sync(all_lanes, threadIdx.x / 32, 0); }
+template <class Value>
+DEVICE Value uniform(Value value) {
+  return __shfl_sync(all_lanes, value, 0);
+}
+
+DEVICE int warp_index() { return uniform(threadIdx.x / 32); }
+
+// first + count * step, in one instruction. Left to itself, the compiler often makes two additions of it, or more.
+DEVICE unsigned long long wide_sum(unsigned long long first, unsigned count, unsigned step) {
+  asm("mad.wide.u32 %0, %1, %2, %0;" : "+l"(first) : "r"(count), "r"(step));
+  return first;
+}
 
 // Moved by one instruction.
 template <class Element, int Count>
@@ -122,6 +133,13 @@ DEVICE unsigned long long cache_policy(int eviction) {
 DEVICE void pin(float& value) { asm volatile("" : "+f"(value)::"memory"); }
 DEVICE void pin(unsigned& value) { asm volatile("" : "+r"(value)::"memory"); }
 DEVICE void pin(unsigned long long& value) { asm volatile("" : "+l"(value)::"memory"); }
+
+// The same value, by way of a shuffle of the whole warp. ptxas sees through `pin`, and works a value out again in each
+// turn of a loop to save its register. It cannot do that with this one.
+template <class Value>
+DEVICE Value kept(Value value) {
+  return __shfl_sync(all_lanes, value, lane());
+}
 
 template <class Value, int Count>
 DEVICE void pin(Value (&values)[Count]) {

@@ -25,7 +25,8 @@ DEVICE void load_matrices(unsigned (&out)[4], unsigned address) {
 // A tile that is not K-major must be read in spans of lines that are a power of two.
 // `InOrder` keeps the pairs of interleaved lines in their own order, which suits B and a transposed D. Otherwise they
 // are crossed, and can be staged without bank conflicts.
-template <class Tile, bool IsB, bool InOrder>
+// The offsets of a K-major tile's first `KeptSteps` steps stay in registers, for a loop that is short of issue slots.
+template <class Tile, bool IsB, bool InOrder, int KeptSteps = 0>
 class FragmentReader {
  public:
   // ldmatrix transposes bytes only in pairs, so the halves are then the even and the odd lines.
@@ -56,6 +57,8 @@ class FragmentReader {
       first_ = at(quad, member + 4 * (member % 2));
       second_ = at(quad, member + 4 * (1 - member % 2));
     }
+#pragma unroll
+    for (int step = 0; step < kept_steps; ++step) kept_[step] = kept(moved(first_, 0, step));
   }
 
   DEVICE void read(unsigned (&out)[4], unsigned tile, int line, int step) const {
@@ -66,7 +69,7 @@ class FragmentReader {
         out[2 * half] = words.x, out[2 * half + 1] = words.y;
       }
     } else if constexpr (Tile::k_major || bytes == 2) {
-      load_matrices<!Tile::k_major>(out, tile + moved(first_, line, step));
+      load_matrices<!Tile::k_major>(out, tile + offset_of(line, step));
     } else if constexpr (bytes == 1) {
       unsigned pairs[4];
       load_matrices<true>(pairs, tile + moved(first_, line, step));
@@ -97,7 +100,7 @@ class FragmentReader {
  private:
   // Only the first 8 lines, of a K-major B.
   DEVICE void read_half(unsigned (&out)[4], unsigned tile, int line, int step) const {
-    const unsigned address = tile + moved(first_, line, step);
+    const unsigned address = tile + offset_of(line, step);
     if constexpr (bytes == 8) {
       const uint2 words = in_shared<uint2>(address);
       out[0] = words.x, out[1] = words.y;
@@ -111,6 +114,14 @@ class FragmentReader {
 
   static constexpr int bytes = Tile::element_bytes, step_depth = mma_step_bytes / bytes;
 
+  // Steps that lie a whole panel apart differ by a constant.
+  static constexpr int kept_steps = Tile::k_major ? least(KeptSteps, Tile::width / mma_step_bytes) : 0;
+
+  DEVICE unsigned offset_of(int line, int step) const {
+    if constexpr (kept_steps > 0) return kept_[step % kept_steps] + moved(0, line, step - step % kept_steps);
+    return moved(first_, line, step);
+  }
+
   DEVICE static int slot(int line_half, int step_half) {
     return IsB ? 2 * line_half + step_half : line_half + 2 * step_half;
   }
@@ -120,5 +131,5 @@ class FragmentReader {
                          : Tile::moved(from, step * step_depth, line * bytes);
   }
 
-  unsigned first_, second_ = 0;
+  unsigned first_, second_ = 0, kept_[most(kept_steps, 1)];
 };

@@ -75,9 +75,6 @@ class GroupWalk {
  private:
   static constexpr bool masked = form.grouping == Grouping::masked, along_k = form.grouping == Grouping::k;
 
-  // The shuffle tells the compiler that every lane has this value.
-  DEVICE static int uniform(int value) { return __shfl_sync(all_lanes, value, 0); }
-
   template <class Join>
   DEVICE static int over_earlier_lanes(int value, Join join) {
 #pragma unroll

@@ -26,9 +26,16 @@ struct PackingConfig {
 // Without zero points.
 constexpr int default_zero_point(Type codes) { return is_packed_integer(codes) ? 1 << (format_of(codes).bits - 1) : 0; }
 
-// No e8m0 group scale is above this byte, so that one bf16 holds it times the 2^126 that decodes an e2m1. The rest of a
-// larger scale goes into its line's.
-constexpr int largest_e8m0_group_scale = 128;
+// No e8m0 or bf16 group scale has an exponent field above this, so that one bf16 holds the scale times the 2^126 that
+// decodes a code. The rest of a larger scale goes into its line's.
+constexpr int largest_group_exponent = 128;
+
+// Whether the instruction that turns codes into `activations`' type can apply their group's scale too.
+constexpr bool folds_group_scales(Type codes, const PackingConfig& packing, Type activations) {
+  if (activations != Type::bf16) return false;
+  return is_packed_integer(codes) ? packing.scale_type == Type::bf16 && !packing.zero_points
+                                  : bytes(packing.scale_type) == 1;
+}
 
 // Group scales lie in one plane, and zero points in another. Each line has one 4-byte word in each row of a plane,
 // which holds the entries of neighbouring groups. This is an entry's offset in bytes.

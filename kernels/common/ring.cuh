@@ -93,10 +93,11 @@ class HeldStage {
   DEVICE HeldStage(const Ring<Stages>& ring, unsigned writers) : first_(ring.empty(0)) {
     if constexpr (Blocks > 1) first_ = in_block(first_, lane() % Blocks);
     if ((writers >> lane() & 1) == 0) first_ = 0;
-    pin(first_);  // or it is worked out again for every stage
+    pitch_ = kept(first_ == 0 ? 0 : 16);
+    first_ = kept(first_);
   }
 
-  DEVICE void hold(unsigned stage) { held_ = first_ == 0 ? 0 : first_ + 16 * stage; }
+  DEVICE void hold(unsigned stage) { held_ = first_ + pitch_ * stage; }
 
   // Does nothing if no stage is held.
   DEVICE void release() {
@@ -108,5 +109,5 @@ class HeldStage {
   }
 
  private:
-  unsigned first_, held_ = 0;  // a lane tells one block, or with 0 none
+  unsigned first_, pitch_, held_ = 0;  // a lane tells one block, or with 0 none
 };

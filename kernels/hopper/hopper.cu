@@ -194,7 +194,7 @@ class Consumer {
     using Weights = WeightReader<Config, strips, 64, steps>;
     constexpr bool scales_sums = form.packing.scales_sums;
     constexpr int batch = most(config.batch_steps, 1);
-    Weights weights(row_in_tile(0), 0);
+    Weights weights(row_in_tile(0), 0, config.ring.scales_offset);
     Sums of_group = {};
     Sums& accumulators = scales_sums ? of_group : sums;
     typename Weights::SumScales scales;
@@ -204,17 +204,21 @@ class Consumer {
       add_scaled(sums, of_group, scales);
     };
 #pragma unroll
-    for (int i = 0; i < strips * Layout::values && scales_sums; ++i) sums[i % strips][i / strips] = 0;
+    for (int i = 0; i < strips * Layout::values; ++i) sums[i % strips][i / strips] = 0;
+    pin(sums);
     HeldStage<multicast> held(ring_, sharers_of_a() | sharers_of_b());
+    const StageDescriptors<TileB, tile.stage_bytes> b(shared_base() + TileA::bytes);
+    const int k_end = uniform(work.k_end);
 #pragma unroll 1
-    for (int block = work.k_begin; block < work.k_end; ++block, ring_.advance()) {
+    for (int block = uniform(work.k_begin); block < k_end; ++block, ring_.advance()) {
       take_stage(work.gemm, block);
 #pragma unroll
       for (int first = 0; first < steps; first += batch) {
         unsigned a[batch][strips][4];
 #pragma unroll
         for (int i = 0; i < batch; ++i) {
-          weights.read(a[i], stage_address(ring_), scales_address(ring_), block * tile.tile_k, first + i);
+          weights.read(a[i], stage_address(ring_), shared_base() + ring_.stage() * tile.scale_bytes,
+                       block * tile.tile_k, first + i);
         }
         pin(a);
         if (scales_sums && first % Weights::group_steps == 0) {
@@ -226,8 +230,8 @@ class Consumer {
 #pragma unroll
         for (int i = 0; i < batch * strips; ++i) {
           const int step = first + i / strips;
-          const bool add = scales_sums ? step % Weights::group_steps > 0 : step > 0 || block > work.k_begin;
-          wgmma(accumulators[i % strips], a[i / strips][i % strips], descriptor_of_b(step), add);
+          const bool add = !scales_sums || step % Weights::group_steps > 0;
+          wgmma(accumulators[i % strips], a[i / strips][i % strips], b.of(ring_.stage(), step), add);
         }
         commit_wgmmas();
         wait_for_wgmmas<1>();

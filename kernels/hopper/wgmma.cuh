@@ -30,6 +30,27 @@ DEVICE unsigned long long descriptor(unsigned start, int line, int step) {
   return fixed >> 32 << 32 | low;
 }
 
+// The descriptors of a tile in each stage of a ring, for a loop that is short of issue slots. ptxas spends two or three
+// instructions on each descriptor whose high word it knows, but one on a 64-bit sum. So that word is multiplied by the
+// grid's height, which is always 1.
+template <class Tile, int StageBytes>
+class StageDescriptors {
+ public:
+  // By a whole warp. `address` is the tile's in the first stage.
+  DEVICE explicit StageDescriptors(unsigned address)
+      : low_(uniform(static_cast<unsigned>(descriptor<Tile>(descriptor_start(address), 0, 0)) - 1)),
+        high_(uniform(static_cast<unsigned>(descriptor<Tile>(0, 0, 0) >> 32) * gridDim.y)) {}
+
+  DEVICE unsigned long long of(unsigned stage, int step) const {
+    unsigned long long first;
+    asm("mov.b64 %0, {%1, %2};" : "=l"(first) : "r"(low_ + stage * (StageBytes / 16)), "r"(high_));
+    return first + (descriptor<Tile>(0, 0, step) - descriptor<Tile>(0, 0, 0) + 1);
+  }
+
+ private:
+  const unsigned low_, high_;  // of one less than the first, since adding 1 is shorter than a copy
+};
+
 // wgmma.fence, which orders earlier register accesses before the MMAs that follow.
 DEVICE void begin_wgmmas() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
 DEVICE void commit_wgmmas() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }

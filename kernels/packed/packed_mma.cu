@@ -73,7 +73,7 @@ class PackedMath {
   static constexpr bool scales_sums = form.packing.scales_sums;
 
   Weights weights_;
-  const FragmentReader<TileB, true, true> activations_;
+  const FragmentReader<TileB, true, true, steps> activations_;
   int k_;  // where the K block that is being read begins
   Accumulators group_;
 };

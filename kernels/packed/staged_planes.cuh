@@ -11,13 +11,23 @@ struct StagedPlane {
   static constexpr int word_depth = 4 / EntryBytes * group_size;  // the K that one word covers
   static constexpr int rows = Used ? most(Config.tile_k / word_depth, 1) : 0, bytes = 4 * lines * rows;
 
-  // A line's entry for the values at `along` in the K block that begins at `k`.
-  DEVICE static unsigned read(unsigned plane, int line, unsigned k, unsigned along) {
-    if constexpr (!Used) return 0;
+  // In a row, the words of a lane's two lines of a strip are neighbours.
+  DEVICE static unsigned offset_of(unsigned line) { return 4 * (line / 16 * 16 + line % 8 * 2 + line / 8 % 2); }
+
+  // Those two lines' `Run` of entries, from the values at `along` in the K block that begins at `k`.
+  template <class Run>
+  DEVICE static void read(unsigned (&out)[2], unsigned first_line, unsigned k, unsigned along) {
     // A word may cover several K blocks.
-    const unsigned group =
-        word_depth > Config.tile_k ? k % word_depth / group_size + along / group_size : along / group_size;
-    return in_shared<Bits<EntryBytes>>(plane + static_cast<unsigned>(plane_offset(line, group, EntryBytes, 4 * lines)));
+    const unsigned run = (word_depth > Config.tile_k ? k % word_depth / Run::depth : 0) + along / Run::depth;
+    const unsigned at = first_line + static_cast<unsigned>(plane_offset(0, run, Run::entries * EntryBytes, 4 * lines));
+    if constexpr (!Used) {
+      out[0] = out[1] = 0;
+    } else if constexpr (Run::depth == word_depth) {
+      const uint2 words = in_shared<uint2>(at);
+      out[0] = words.x, out[1] = words.y;
+    } else {
+      out[0] = in_shared<typename Run::Loaded>(at), out[1] = in_shared<typename Run::Loaded>(at + 4);
+    }
   }
 };
 
@@ -31,24 +41,29 @@ struct StagedPlanes {
 template <class Plane, int Threads>
 class PlaneLoader {
  public:
-  DEVICE PlaneLoader(const InputView& weights, const Matrix& plane, int first_line)
-      : weights_(weights),
-        row_bytes_(plane.ld * Plane::entry_bytes),
-        lines_left_(weights.lines_left(first_line + my_line())),
-        from_(plane_entry<Plane::entry_bytes>({plane, weights.batch}, weights.stored(first_line + my_line()), 0)) {}
+  DEVICE PlaneLoader(const InputView& weights, const Matrix& plane, int first_line) : order_(weights.order) {
+    if constexpr (Plane::rows > 0) {
+      row_words_ = plane.ld * Plane::entry_bytes / 4;
+      const int line = first_line + my_line();
+      lines_left_ = kept(weights.lines_left(line));
+      k_left_ = kept(weights.lines_left(line) > 0 ? max(weights.k - my_row() * Plane::word_depth, 0) : 0);
+      to_ = kept(4 * my_row() * Plane::lines + Plane::offset_of(my_line()));
+      from_ = kept(plane_entry<Plane::entry_bytes>({plane, weights.batch}, weights.stored(line), 0) +
+                   4 * Offset{row_words_} * my_row());
+    }
+  }
 
   // Zeros past the edges, and everywhere unless `valid`.
   DEVICE void start(unsigned to, unsigned k, bool valid) const {
 #pragma unroll
-    for (int first = 0; first < Plane::rows; first += rows_at_once) {
-      const unsigned row = first + my_row(), along = k + row * Plane::word_depth;
-      if (first + rows_at_once > Plane::rows && row >= Plane::rows) break;
-      const Address from = from_ + along / Plane::word_depth * row_bytes_;
-      const int lines_left = valid && along < weights_.k ? lines_left_ : 0;
+    for (int row = 0; row < Plane::rows; row += rows_at_once) {
+      if (row + rows_at_once > Plane::rows && row + my_row() >= Plane::rows) break;
+      const unsigned along = k + row * Plane::word_depth;
+      const Address from = wide_sum(from_, along / Plane::word_depth * 4, row_words_);
 #pragma unroll
       for (int down = 0; down < Plane::lines; down += across) {
-        copy_async<4>(to + 4 * (row * Plane::lines + down + my_line()), from + 4 * Offset{weights_.order.source(down)},
-                      weights_.order.within(down) < lines_left);
+        copy_async<4>(to + to_ + 4 * (row * Plane::lines + down), from + 4 * Offset{order_.source(down)},
+                      valid && along < k_left_ && (down == 0 || order_.within(down) < lines_left_));
       }
     }
   }
@@ -60,8 +75,9 @@ class PlaneLoader {
   DEVICE static int my_line() { return threadIdx.x % across; }
   DEVICE static int my_row() { return threadIdx.x % Threads / across; }
 
-  const InputView weights_;
-  const Offset row_bytes_;
-  const int lines_left_;
-  const Address from_;
+  const LineOrder order_;
+  unsigned row_words_, to_;
+  int lines_left_;
+  unsigned k_left_;  // from this thread's row of the first K block, or 0 if it has no line
+  Address from_;
 };

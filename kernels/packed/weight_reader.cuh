@@ -15,6 +15,8 @@ class WeightReader {
   using Planes = StagedPlanes<Config>;
   using Codes = Dequantiser<Config.problem.a.type, Config.problem.b.type>;
   static constexpr int step_depth = 16, steps_per_load = Codes::pairs_per_word;  // one ldmatrix brings two pieces
+  using Scales = EntryRun<Planes::Scales::entry_bytes, Steps * step_depth>;
+  using ZeroPoints = EntryRun<1, Steps * step_depth>;
 
  public:
   static constexpr float gain = Codes::gain;
@@ -23,8 +25,11 @@ class WeightReader {
       form.packing.group_size == 0 ? Steps : least(form.packing.group_size / step_depth, Steps);
   using SumScales = float[Strips][2];
 
-  DEVICE WeightReader(int row, int first_step)
-      : codes_(row, first_step / steps_per_load), line_(row + lane() / 4), first_k_(first_step * step_depth) {}
+  // `first_planes` is added to the address of the planes that `read` is given.
+  DEVICE WeightReader(int row, int first_step, unsigned first_planes = 0)
+      : codes_(row, first_step / steps_per_load),
+        line_(kept(first_planes + Planes::Scales::offset_of(row + lane() / 4))),
+        first_k_(first_step * step_depth) {}
 
   // `k` is where the K block begins.
   DEVICE void read(unsigned (&fragments)[Strips][4], unsigned tile, unsigned planes, int k, int step) {
@@ -32,13 +37,19 @@ class WeightReader {
     for (int strip = 0; strip < Strips; ++strip) {
       unsigned(&words)[4] = words_[strip];
       if (step % steps_per_load == 0) codes_.read(words, tile, Pitch * strip, step / steps_per_load);
+      const unsigned line = planes + line_ + 4 * Pitch * strip;
+      const int along = step * step_depth;
+      if (along % Scales::depth == 0) Planes::Scales::template read<Scales>(scales_[strip], line, k, first_k_ + along);
+      if (along % ZeroPoints::depth == 0) {
+        Planes::ZeroPoints::template read<ZeroPoints>(zero_points_[strip], line + Planes::Scales::bytes, k,
+                                                      first_k_ + along);
+      }
 #pragma unroll
       for (int half = 0; half < 2; ++half) {
         Codes& group = groups_[strip][half];
         if (step % group_steps == 0) {
-          const int line = line_ + Pitch * strip + 8 * half, along = first_k_ + step * step_depth;
-          group = Codes(Planes::Scales::read(planes, line, k, along),
-                        Planes::ZeroPoints::read(planes + Planes::Scales::bytes, line, k, along));
+          group =
+              Codes(Scales::entry(scales_[strip][half], along), ZeroPoints::entry(zero_points_[strip][half], along));
         }
         const int p = 2 * (step % steps_per_load);
         fragments[strip][half] = group.pair(words[half], words[2 + half], p);
@@ -54,8 +65,8 @@ class WeightReader {
   }
 
  private:
-  const FragmentReader<CodeTile<Config>, false, true> codes_;
+  const FragmentReader<CodeTile<Config>, false, true, Steps / steps_per_load> codes_;
   const int line_, first_k_;
-  unsigned words_[Strips][4];
+  unsigned words_[Strips][4], scales_[Strips][2], zero_points_[Strips][2];
   Codes groups_[Strips][2];
 };

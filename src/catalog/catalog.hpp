@@ -22,6 +22,8 @@ struct Estimate {
   double repack_us = 0;
   double busy_sms = 0;    // the share of SMs with work, averaged over the waves
   int blocks_per_sm = 0;  // how many fit on one; 0 for a kernel that is not tiled
+  // All of the main loop's but its MMAs, for each 32 bits of packed codes. 0 for a loop that dequantises none.
+  double instructions_per_word = 0;
 };
 
 struct Candidate {
@@ -34,7 +36,7 @@ std::vector<Candidate> rank(const Device& device, const Problem& problem, int li
 
 inline constexpr int default_shortlist = 16;
 
-// At most `limit` variants: the best-ranked, then good ones that differ from it and from each other, then other
+// At most `limit` variants: one of the best-ranked, then good ones that differ from it and from each other, then other
 // launches of the same binaries. They need three quarters as many compilations, or what the first alone needs if that
 // is more.
 std::vector<Candidate> shortlist(const Device& device, const Problem& problem, int limit = default_shortlist);

@@ -162,7 +162,8 @@ Estimate estimate_tiled(const Device& device, const Problem& problem, const Para
   estimate.blocks_per_sm = tiling.blocks_per_sm;
   estimate.busy_sms = double(tiling.tiles * tiling.k_blocks) * tiling.multicast / (k_blocks * device.sms);
   // Dequantising is taken to draw as much power as reading shared memory does.
-  const double dequantising_us = block.dequantising_clocks / device.clock_mhz;
+  const double dequantising_us = block.dequantising.clocks / device.clock_mhz;
+  estimate.instructions_per_word = block.dequantising.instructions_per_word;
   const double power_us = shared_memory_power * (shared_us + dequantising_us) + l2_power * fetch_us;
   double block_us = std::max(multiply_us + power_us, shared_us);
   if (dequantising_us > 0) block_us = overlapped(block_us, dequantising_us);

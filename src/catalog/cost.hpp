@@ -26,14 +26,20 @@ inline constexpr double store_batch_clocks = 100;  // the wait for the buffers, 
 
 }  // namespace constants
 
+// What a K block of packed weights takes.
+struct Dequantising {
+  double clocks = 0;                 // of an SM's issue slots. The MMAs overlap them
+  double instructions_per_word = 0;  // all of the loop's but its MMAs, for each 32 bits of a lane's codes
+};
+
 // One K block of one block, on an SM that it has to itself.
 struct BlockCost {
-  double peak_tflops;              // of the instruction, on the whole device
-  double pipe_share;               // how much of that the block's warps can keep busy
-  double shared_bytes;             // read from shared memory
-  double issue_clocks;             // spent on other instructions that the MMAs cannot hide
-  double dequantising_clocks = 0;  // spent on packed weights, which the MMAs overlap
-  double loads_in_flight;          // in K blocks
+  double peak_tflops;   // of the instruction, on the whole device
+  double pipe_share;    // how much of that the block's warps can keep busy
+  double shared_bytes;  // read from shared memory
+  double issue_clocks;  // spent on other instructions that the MMAs cannot hide
+  Dequantising dequantising;
+  double loads_in_flight;  // in K blocks
   Strips strips;
   bool persistent = false;
   bool hides_epilogue = false;

@@ -33,15 +33,32 @@ struct Block : RingBlock {
   int data_registers, register_limit;
 };
 
+// What an epilogue needs beyond a plain one, going by the widths at which ptxas begins to spill.
+int epilogue_registers(const Problem& problem) {
+  const int scale_vectors = (problem.a.scale == Scale::vector) + (problem.b.scale == Scale::vector);
+  return 48 * problem.reads_c + 12 * scale_vectors + 8 * (problem.bias != Bias::none) +
+         16 * (problem.activation > Activation::relu || is_gated(problem)) + 8 * is_grouped(problem);
+}
+
 // Two batches of dequantised fragments are in registers at once. A longer batch spends less on ordering its MMAs.
 void count_packed_registers(const Parameters& parameters, Block& block) {
   const int steps = parameters.tile_k / 16, strips = block.strips.count;
   const int others =
       strips * (1 + parameters.scale_sums) * parameters.tile_n / 2 + dequantising_registers(block.view, strips);
-  block.batch_steps = std::min(others > 96 ? 2 : 4, parameters.scale_sums ? group_steps(block.view, steps) : steps / 2);
   const int lent_to_producer = block.view.gather ? 8 : 0;
-  block.data_registers =
-      others + 2 * block.batch_steps * 4 * strips + (splits_k(parameters) ? 32 : 0) + lent_to_producer;
+  const auto with_batch = [&](int batch) {
+    return others + 2 * batch * 4 * strips + (splits_k(parameters) ? 32 : 0) + lent_to_producer;
+  };
+  // The longest batch is not worth a second block on the SM.
+  const int room = parameters.consumers == 1   ? max_data_registers_when_paired
+                   : parameters.consumers == 3 ? max_data_registers_of_three
+                                               : max_data_registers;
+  const bool roomy = strips == 1 && with_batch(8) + epilogue_registers(block.view) <= room;
+  block.batch_steps = std::min(others > 96 ? 2
+                               : roomy     ? 8
+                                           : 4,
+                               parameters.scale_sums ? group_steps(block.view, steps) : steps / 2);
+  block.data_registers = with_batch(block.batch_steps);
 }
 
 Block make_block(const Device& device, const Problem& problem, const Parameters& parameters) {
@@ -78,13 +95,6 @@ Block make_block(const Device& device, const Problem& problem, const Parameters&
 
 InputTile tile_a(const Parameters& parameters, const Block& block) { return {block.box_m, parameters.cluster_n}; }
 InputTile tile_b(const Parameters& parameters) { return {parameters.tile_n, parameters.cluster_m}; }
-
-// What an epilogue needs beyond a plain one, going by the widths at which ptxas begins to spill.
-int epilogue_registers(const Problem& problem) {
-  const int scale_vectors = (problem.a.scale == Scale::vector) + (problem.b.scale == Scale::vector);
-  return 48 * problem.reads_c + 12 * scale_vectors + 8 * (problem.bias != Bias::none) +
-         16 * (problem.activation > Activation::relu || is_gated(problem)) + 8 * is_grouped(problem);
-}
 
 int spare_registers(const Block& block) {
   return block.register_limit - block.data_registers - epilogue_registers(block.view);
@@ -230,6 +240,7 @@ void add_tiles(const Device& device, const Problem& problem, Parameters base, st
          base.tile_n += base.tile_n < 64 ? std::min(width_step, 16) : width_step) {
       if (is_needlessly_wide(view, base.tile_n, is_int8(view.a.type) ? std::max(width_step, 16) : width_step)) continue;
       if (is_packed(view.a.type)) {
+        if (reads_weights_again(view, base.tile_n)) continue;
         // A narrow tile needs long rows of codes to stream them, and a wide one has little room for activations.
         const int shallowest = base.tile_n > 64 ? 64 : base.tile_n > 32 ? 128 : 128 * values_per_element(view.a.type);
         for (base.tile_k = shallowest; base.tile_k <= std::min(2 * shallowest, 256); base.tile_k *= 2)
@@ -273,6 +284,17 @@ void candidates(const Device& device, const Problem& problem, std::vector<Parame
   out.erase(std::remove_if(out.begin() + first, out.end(), spills), out.end());
 }
 
+// For a K block of packed weights, each warp turns the ring, forms a descriptor for each step, orders each batch, and
+// loads 512 bytes of codes at a time.
+double loop_instructions(const Parameters& parameters, const Block& block) {
+  constexpr double per_batch = 2;
+  // Gathered rows need a fence, and turns take some of the ring out of the uniform registers.
+  const double of_ring = 18 + 6 * block.view.gather + parameters.ping_pong;
+  const double steps = parameters.tile_k / 16.0;
+  return block.tile_warps * (of_ring + steps + per_batch * steps / block.batch_steps) +
+         parameters.tile_m * line_bytes(block.view.a, parameters.tile_k) / 512;
+}
+
 Estimate estimate(const Device& device, const Problem& problem, const Parameters& parameters) {
   // A lone warpgroup leaves gaps between its K blocks, and long ones when it must drain the tensor core after each.
   constexpr double lone_share = 0.93, lone_draining_share = 0.55, draining_share = 0.85, handshake_clocks = 16;
@@ -284,8 +306,6 @@ Estimate estimate(const Device& device, const Problem& problem, const Parameters
   const bool split = splits_operands(problem, parameters);
   const double bytes_read = parameters.tile_m * line_bytes(block.view.a, parameters.tile_k) +
                             parameters.tile_m / 64.0 * parameters.tile_n * line_bytes(block.view.b, parameters.tile_k);
-  // Of each warp: the ring, and a descriptor for each step.
-  const double others = block.tile_warps * (30 + 3.5 * parameters.tile_k / 16);
   return estimate_ring(
       device, problem, parameters, block,
       {.peak_tflops = tensor_peak(device, block.view, false) * (split ? 2 : 1) * (drains ? draining_share : 1),
@@ -294,7 +314,8 @@ Estimate estimate(const Device& device, const Problem& problem, const Parameters
                               : lone_share,
        .shared_bytes = bytes_read * (split ? 1.5 : 1),
        .issue_clocks = handshake_clocks * parameters.cluster_m * parameters.cluster_n,
-       .dequantising_clocks = packed ? dequantising_clocks(block.view, parameters, others) : 0,
+       .dequantising =
+           packed ? dequantising_cost(block.view, parameters, loop_instructions(parameters, block)) : Dequantising{},
        .hides_epilogue = parameters.ping_pong != 0});
 }
 

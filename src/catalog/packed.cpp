@@ -13,17 +13,23 @@ bool holds_scales(const Problem& problem) {
   return scales == problem.a.type || scales == Type::e4m3 || (scales == Type::e8m0 && problem.a.type == Type::bf16);
 }
 
-bool folds_scales(const Packing& packing, Type activations) {
-  return activations == Type::bf16 && bytes(packing.scale_type) == 1;
+bool folds_scales(const Operand& weights, Type activations) {
+  const Packing& packing = weights.packing;
+  return kernel::folds_group_scales(
+      weights.type, {.scale_type = packing.scale_type, .zero_points = packing.zero_points}, activations);
 }
 
 // For each pair of weights, as in packed/dequantise.cuh.
 double instructions_per_pair(const Problem& view, const Parameters& parameters) {
-  const Packing& packing = view.a.packing;
-  const bool bf16 = view.b.type == Type::bf16, scales_weights = packing.group_size != 0 && !parameters.scale_sums;
-  const bool folds = folds_scales(packing, view.b.type);
+  const bool bf16 = view.b.type == Type::bf16,
+             scales_weights = view.a.packing.group_size != 0 && !parameters.scale_sums;
   const double unscaled = is_packed_integer(view.a.type) ? 2.25 : view.a.type == Type::packed_fp8 ? 4.5 : bf16 ? 3 : 5;
-  return unscaled + (scales_weights && !folds);
+  return unscaled + (scales_weights && !folds_scales(view.a, view.b.type));
+}
+
+// For the scale and zero point of each group of a line. The groups of one word share some of the work.
+double instructions_per_group(const Packing& packing) {
+  return (packing.scale_type == Type::e8m0 ? 1.125 : 2) + 2 * packing.zero_points;
 }
 
 }  // namespace
@@ -43,7 +49,7 @@ std::vector<Parameters> dequantising_choices(const Device& device, const Problem
   for (Parameters choice : repack_choices(device, problem, false)) {
     choice.swap = 1;
     // Scaling the weights is free if it joins their conversion.
-    const int most = folds_scales(problem.b.packing, problem.a.type) ? 0 : 1;
+    const int most = folds_scales(problem.b, problem.a.type) ? 0 : 1;
     for (choice.scale_sums = 0; choice.scale_sums <= most; ++choice.scale_sums) {
       if (check_dequantising(problem, choice).empty()) choices.push_back(choice);
     }
@@ -79,18 +85,17 @@ int dequantising_registers(const Problem& view, int strips) {
   return strips * (4 + (packing.group_size != 0 ? 4 : 0) + (packing.zero_points ? 4 : 0)) + 8;
 }
 
-double dequantising_clocks(const Problem& view, const Parameters& parameters, double other_instructions) {
+Dequantising dequantising_cost(const Problem& view, const Parameters& parameters, double other_instructions) {
   // The integer and 16-bit pipes each take a warp in two clocks, and the work is not split evenly between them.
-  constexpr double clocks_per_instruction = 1.25, schedulers = 4, per_group = 2;
+  constexpr double clocks_per_instruction = 1.25, schedulers = 4;
   const Packing& packing = view.a.packing;
   const double groups = packing.group_size == 0 ? 0 : std::max(1.0, double(parameters.tile_k) / packing.group_size);
   // A warp's instruction serves 8 lines.
-  const double per_line = parameters.tile_k / 8.0 * instructions_per_pair(view, parameters) +
-                          groups * per_group * (1 + packing.zero_points);
+  const double lines = parameters.tile_m / 8.0 * parameters.warps_n, pairs = lines * parameters.tile_k / 8;
+  const double own = pairs * instructions_per_pair(view, parameters) + lines * groups * instructions_per_group(packing);
   const double of_sums = parameters.scale_sums ? groups * parameters.tile_m * parameters.tile_n / 32 : 0;
-  return (parameters.tile_m / 8.0 * parameters.warps_n * per_line * clocks_per_instruction + of_sums +
-          other_instructions) /
-         schedulers;
+  return {.clocks = (own * clocks_per_instruction + of_sums + other_instructions) / schedulers,
+          .instructions_per_word = (own + of_sums + other_instructions) / pairs * 16 / format_of(view.a.type).bits};
 }
 
 }  // namespace gemmtune::catalog

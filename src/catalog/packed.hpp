@@ -4,6 +4,7 @@
 
 #include <vector>
 
+#include "catalog/cost.hpp"
 #include "catalog/operands.hpp"
 
 namespace gemmtune::catalog {
@@ -16,6 +17,9 @@ std::vector<Parameters> dequantising_choices(const Device& device, const Problem
 
 Refusal check_dequantising(const Problem& problem, const Parameters& parameters);
 
+// Whether a decode's few activations would fill several tiles of this width, each of which reads all the weights.
+inline bool reads_weights_again(const Problem& view, int tile_n) { return view.n <= 16 && tile_n < view.n; }
+
 // The shared memory of one K block's group scales and zero points, as in packed/staged_planes.cuh.
 int plane_bytes(const Problem& view, const Parameters& parameters);
 
@@ -25,8 +29,8 @@ int group_steps(const Problem& view, int steps);
 // That a lane needs to dequantise `strips` strips: their codes, scales and zero points.
 int dequantising_registers(const Problem& view, int strips);
 
-// The issue slots of one SM that it takes to dequantise a K block once, and to scale its sums. The same slots
-// serve the loop's `other_instructions`, which are those of all its warps.
-double dequantising_clocks(const Problem& view, const Parameters& parameters, double other_instructions);
+// What it takes to dequantise a K block once, and to scale its sums. The same issue slots serve the loop's
+// `other_instructions`, which are those of all its warps but for their MMAs.
+Dequantising dequantising_cost(const Problem& view, const Parameters& parameters, double other_instructions);
 
 }  // namespace gemmtune::catalog

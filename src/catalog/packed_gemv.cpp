@@ -92,11 +92,13 @@ Estimate estimate(const Device& device, const Problem& problem, const Parameters
   const Tiling tiling = make_tiling(device, block.view, parameters, block.per_sm);
   const double blocks_each = double(tiling.k_blocks) / (parameters.cluster_k * parameters.split_k);
   // A warp has nothing in flight while it multiplies.
-  constexpr double loading_share = 0.7, other_instructions = 80;
+  constexpr double loading_share = 0.7;
+  // The loop and the loads of activations, and the loads of each strip.
+  const double other_instructions = 30 + 16 * block.strips.count;
   return estimate_tiled(device, problem, parameters, tiling,
                         {.peak_tflops = mma_sync_peak(device, as_multiplied(block.view), false),
                          .pipe_share = 1,
-                         .dequantising_clocks = dequantising_clocks(block.view, parameters, other_instructions),
+                         .dequantising = dequantising_cost(block.view, parameters, other_instructions),
                          .loads_in_flight = loading_share * std::min<double>(parameters.warps_k, blocks_each) + 0.5,
                          .strips = block.strips,
                          .cp_async = true});

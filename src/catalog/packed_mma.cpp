@@ -38,7 +38,10 @@ void candidates(const Device& device, const Problem& problem, std::vector<Parame
   if (device.has("wgmma.f16") && view.m > 64 && view.a.alignment == max_alignment) return;
   const auto first = std::ssize(out);
   for (const Parameters& base : dequantising_choices(device, problem)) {
-    for (const WarpGrid& grid : grids) add_pipelines(device, problem, base, grid, math_of, out);
+    for (const WarpGrid& grid : grids) {
+      if (!reads_weights_again(kernel_view(problem, base), grid.tile_n))
+        add_pipelines(device, problem, base, grid, math_of, out);
+    }
   }
   // With a few rows, all that counts is to read whole cache lines of codes, and each word of scales only once.
   const int least_depth = view.m <= 16 ? 128 * values_per_element(problem.b.type) : 0;
@@ -58,12 +61,16 @@ Estimate estimate(const Device& device, const Problem& problem, const Parameters
   const Problem view = kernel_view(problem, parameters);
   const double fragment_bytes = parameters.tile_m * parameters.warps_n * line_bytes(view.a, parameters.tile_k) +
                                 parameters.tile_n * parameters.warps_m * line_bytes(view.b, parameters.tile_k);
-  // The loop itself and its copies, and an ldmatrix for each 512 bytes.
-  const double others = 60 * warps(parameters) + fragment_bytes / 512;
+  const double stage_bytes = parameters.tile_m * line_bytes(view.a, parameters.tile_k) +
+                             parameters.tile_n * line_bytes(view.b, parameters.tile_k);
+  // Each warp's loop, an ldmatrix for each 512 bytes, and a copy with its address and test for each 512.
+  constexpr double per_copy = 4.5;
+  const double of_loop = is_grouped(view) ? 72 : 60;
+  const double others = of_loop * warps(parameters) + (fragment_bytes + per_copy * stage_bytes) / 512;
   return estimate_pipeline(device, problem, parameters, math_of,
                            {.peak_tflops = mma_sync_peak(device, as_multiplied(view), false),
                             .shared_bytes = fragment_bytes,
-                            .dequantising_clocks = dequantising_clocks(view, parameters, others)});
+                            .dequantising = dequantising_cost(view, parameters, others)});
 }
 
 Program program(const Device& device, const Problem& problem, const Parameters& parameters) {

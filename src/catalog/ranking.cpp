@@ -23,7 +23,13 @@ constexpr double hopeless = 2.5;
 // a variant that keeps this share of them busy, unless it is predicted to be this much slower.
 constexpr double filling_share = 0.85, filling_slowdown = 1.5;
 constexpr size_t filling_place = 2;
+// The model also rates issue slots as free until they run out, though a few warps cannot keep them all busy. So the
+// first three places go to loops that spend at most this many instructions on a word of packed codes, unless those are
+// predicted to be this much slower. The first place is also what runs before any tuning, so it yields less.
+constexpr double lean_instructions = 16, first_lean_slowdown = 1.15, lean_slowdown = 1.5;
 
+bool is_lean(const Ranked& ranked) { return ranked.estimate.instructions_per_word <= lean_instructions; }
+bool dequantises_leanly(const Ranked& ranked) { return ranked.estimate.instructions_per_word > 0 && is_lean(ranked); }
 bool fills_sms(const Ranked& ranked) { return ranked.estimate.busy_sms >= filling_share; }
 bool is_stream_k(const Ranked& ranked) { return ranked.parameters.stream_k != 0; }
 bool is_any(const Ranked&) { return true; }
@@ -235,17 +241,34 @@ std::vector<Candidate> shortlist(const Device& device, const Problem& problem, i
   const std::vector<School> known = schools(device, problem);
   std::vector<School> wanted = {{pool_per_place * places, is_any}, {pool_per_place, fills_sms}};
   for (const School& school : known) wanted.push_back({pool_per_place * school.places, school.includes});
-  Picker picker(device, problem, rank_variants(device, problem, wanted), places);
+  if (is_packed(problem.b.type)) wanted.push_back({4 * pool_per_place, dequantises_leanly});
+  const std::vector<Ranked> pool = rank_variants(device, problem, wanted);
+  Picker picker(device, problem, pool, places);
   const std::vector<Ranked>& picked = picker.picked();
 
-  while (picked.size() < filling_place && picker.pick(is_any)) {
+  // Some formats take more than a lean loop's instructions to dequantise at all.
+  const bool can_be_lean = std::ranges::any_of(pool, dequantises_leanly);
+  const auto pick_leading = [&](const auto& suits) {
+    const double slowest_lean_us =
+        (picked.empty() ? first_lean_slowdown : lean_slowdown) * pool.front().estimate.time_us;
+    const auto lean = [&](const Ranked& ranked) {
+      return is_lean(ranked) && ranked.estimate.time_us <= slowest_lean_us && suits(ranked);
+    };
+    return (can_be_lean && picker.pick(lean)) || picker.pick(suits);
+  };
+  while (picked.size() < filling_place && pick_leading(is_any)) {
   }
   const double slowest_filling_us = filling_slowdown * picked.front().estimate.time_us;
   if (std::ranges::none_of(picked, fills_sms)) {
-    picker.pick(
+    pick_leading(
         [&](const Ranked& ranked) { return fills_sms(ranked) && ranked.estimate.time_us <= slowest_filling_us; });
   }
-  if (picked.size() == filling_place) picker.pick(is_any);
+  if (picked.size() == filling_place) pick_leading(is_any);
+  // If that passed over the model's fastest, a card must still time it.
+  const auto is_fastest = [&](const Ranked& ranked) {
+    return ranked.estimate.time_us == pool.front().estimate.time_us;
+  };
+  if (std::ranges::none_of(picked, is_fastest)) picker.pick(is_fastest);
   for (const School& school : known) {
     while (std::ranges::count_if(picked, school.includes) < school.places && picker.pick(school.includes)) {
     }

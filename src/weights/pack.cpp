@@ -143,10 +143,10 @@ Packed pack(std::string_view quantization_config, std::span<const gemmtune_tenso
   Checkpoint checkpoint = read_checkpoint(Config(quantization_config), sort_tensors(tensors), threads);
   gemmtune_weights_info info = describe(checkpoint);
   const std::vector<Band> bands = bands_of(checkpoint);
-  if (info.type_group_scale == GEMMTUNE_TYPE_E8M0) {
+  if (has_largest_scale(static_cast<Type>(info.type_group_scale))) {
     std::atomic<bool> fits = true;
     run_tasks(std::ssize(bands), threads, [&](int64_t index) {
-      if (!fits_e8m0(bands[index])) fits = false;
+      if (!scales_fit(bands[index])) fits = false;
     });
     if (!fits) info.type_group_scale = GEMMTUNE_TYPE_F32;
   }

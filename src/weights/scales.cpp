@@ -8,9 +8,9 @@
 namespace gemmtune::weights {
 namespace {
 
-// Moving a line's excess may take a group with weights down to this byte. Further down, its products with small
-// activations would leave the range of the f32 sums before the line's scale brings them back.
-constexpr int least_lowered_e8m0 = 32;
+// Moving a line's excess may take a group with weights down to this exponent field. Further down, its products with
+// small activations would leave the range of the f32 sums before the line's scale brings them back.
+constexpr int least_lowered_exponent = 32;
 
 template <class Entry>
 using ForEachLine = std::array<Entry, band_lines>;
@@ -40,16 +40,27 @@ float finite_scale(const SourceScales& scales, int64_t index) {
   return static_cast<float>(value);
 }
 
-// The power of two by which a line's greatest e8m0 scale is too large. Such scales are contiguous along a line.
-int excess_of(const Source& source, int64_t line) {
-  const uint8_t* scales = source.group_scales.data + source.group_scales.start_of(line);
-  uint8_t greatest = kernel::largest_e8m0_group_scale;
-  for (int64_t group = 0; group < source.groups; ++group) greatest = std::max(greatest, scales[group]);
-  return greatest - kernel::largest_e8m0_group_scale;
+// An e8m0 is all exponent, and a bf16 has the same field.
+int exponent_of(const SourceScales& scales, int64_t line, int64_t group) {
+  const int64_t index = scales.start_of(line) + group * scales.group_stride;
+  return scales.type == Type::e8m0 ? scales.data[index] : element_at<uint16_t>(scales.data, index) >> 7 & 0xff;
 }
 
-// Whether a group of float codes has anything but zeros.
+// The power of two by which a line's greatest e8m0 or bf16 scale is too large.
+int excess_of(const Source& source, int64_t line) {
+  const SourceScales& scales = source.group_scales;
+  if (scales.data == nullptr) return 0;
+  int greatest = kernel::largest_group_exponent;
+  for (int64_t group = 0; group < source.groups; ++group)
+    greatest = std::max(greatest, exponent_of(scales, line, group));
+  return greatest - kernel::largest_group_exponent;
+}
+
+// Whether a group may have anything but zeros. A bf16 scale says so itself, but no e8m0 scale is zero.
 bool has_weights(const Source& source, int64_t line, int64_t group) {
+  const SourceScales& scales = source.group_scales;
+  if (scales.type == Type::bf16)
+    return value_at(scales.type, scales.data, scales.start_of(line) + group * scales.group_stride) != 0;
   if (!source.group_of_column.empty()) return true;
   const uint8_t* codes = source.codes.data + line * source.codes.row_bytes;
   const int bits = format_of(source.type).bits;
@@ -71,7 +82,7 @@ void fill_plane(const Band& band, const Target& target, Role plane, Give entry) 
   }
 }
 
-// Scales that keep their type. Each line's e8m0 bytes lose its `excess`.
+// Scales that keep their type. Each line's e8m0 or bf16 exponents lose its `excess`.
 template <class Entry>
 void copy_scales(const Band& band, const Target& target, const ForEachLine<int64_t>& starts,
                  const ForEachLine<uint8_t>& excess) {
@@ -82,6 +93,7 @@ void copy_scales(const Band& band, const Target& target, const ForEachLine<int64
     const auto bits = element_at<Entry>(data, index);
     if ((bits & bad.mask) >= bad.first) refuse_scale(scales, index);
     if constexpr (sizeof(Entry) == 1) return Entry(std::max(bits - excess[line], 0));
+    if constexpr (sizeof(Entry) == 2) return Entry((bits & 0x7fff) == 0 ? bits : bits - (excess[line] << 7));
     return bits;
   };
   fill_plane<Entry>(band, target, Role::group_scales, entry);
@@ -126,13 +138,14 @@ float line_scale(const Source& source, int64_t line, int excess) {
 
 }  // namespace
 
-bool fits_e8m0(const Band& band) {
+bool scales_fit(const Band& band) {
   const Source& source = *band.source;
   for (int64_t line = band.first; line < band.first + band.count; ++line) {
     const int excess = excess_of(source, line);
-    const uint8_t* scales = source.group_scales.data + source.group_scales.start_of(line);
     for (int64_t group = 0; group < source.groups && excess != 0; ++group) {
-      if (scales[group] - excess < least_lowered_e8m0 && has_weights(source, line, group)) return false;
+      if (exponent_of(source.group_scales, line, group) - excess < least_lowered_exponent &&
+          has_weights(source, line, group))
+        return false;
     }
   }
   return true;
@@ -143,7 +156,7 @@ void pack_scales(const Band& band, const Target& target) {
   const Packing& packing = target.problem.b.packing;
   ForEachLine<uint8_t> excess{};
   for (int64_t line = 0; line < band.count; ++line) {
-    if (packing.scale_type == Type::e8m0) excess[line] = excess_of(source, band.first + line);
+    if (has_largest_scale(packing.scale_type)) excess[line] = excess_of(source, band.first + line);
     set_element(target.part(band.matrix, Role::scale_b), band.line + line,
                 line_scale(source, band.first + line, excess[line]));
   }

@@ -5,8 +5,11 @@
 
 namespace gemmtune::weights {
 
-// Whether the band's e8m0 scales can stay e8m0, once each line's excess is moved to its own scale.
-bool fits_e8m0(const Band& band);
+// Whether group scales of this type are held to kernel::largest_group_exponent.
+constexpr bool has_largest_scale(Type type) { return type == Type::e8m0 || type == Type::bf16; }
+
+// Whether such scales can keep their type, once each line's excess is moved to its own scale.
+bool scales_fit(const Band& band);
 
 // Throws if a scale is NaN or infinite, or is a negative e4m3.
 void pack_scales(const Band& band, const Target& target);

@@ -121,19 +121,15 @@ def test_a_card_without_dependent_launch_has_no_wait_to_check(examine):
     assert misses([facts]) == {}
 
 
-@pytest.mark.parametrize(("codes", "group", "instructions"), [("packed_int4", 128, 13), ("packed_fp4", 32, 12)])
+@pytest.mark.parametrize(("codes", "group", "instructions"), [("packed_int4", 128, 9), ("packed_fp4", 32, 12)])
 def test_packed_weights_are_read_once_and_dequantised_within_the_target(examine, codes, group, instructions):
     variants = "hopper tile_n=8 tile_k=256 swap=1", "packed_gemv tile_m=16 tile_n=8 tile_k=256 warps_k=2 swap=1"
     everything = examine("8x64x1024", *variants, flags=("--b-dtype", codes, "--group-size", group))
     assert misses(everything[:1]) == {}
-    # docs/targets.md gives the causes of these two.
-    assert misses(everything[1:]).keys() <= {
-        "Global sector use, aligned operands",
-        "Set-up and prefetch before the wait, m up to 128",
-    }
-    read, dequantised, _ = kernel_rows.weights_rows(everything)
-    assert (read.misses, dequantised.misses) == ([], [])
-    assert 1 <= kernel_rows.weight_reads(everything[0]) <= 1.05
+    # docs/targets.md gives the cause of this one.
+    assert misses(everything[1:]).keys() <= {"Global sector use, aligned operands"}
+    assert [row.misses for row in kernel_rows.weights_rows(everything)] == [[], [], []]
     for facts in everything:
+        assert 1 <= kernel_rows.weight_reads(facts) <= 1.05
         own, whole_loop = dequantising.per_eight_weights(facts["code"], facts["instruction"], facts["variant"])
         assert instructions <= own < whole_loop

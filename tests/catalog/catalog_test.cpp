@@ -88,6 +88,22 @@ TEST_CASE("one of the first three variants fills the SMs") {
   CHECK(third_places > 0);
 }
 
+TEST_CASE("the first three variants for 4-bit weights are lean, and the model's fastest is timed too") {
+  int passed_over = 0;
+  for (const int m : {1, 16, 64, 4096}) {
+    Problem problem = make_problem(m, 6144, 4096, Type::bf16);
+    problem.b = {.type = Type::packed_fp4, .packing = {32, Type::e8m0}};
+    problem = normalised(problem);
+    const auto shortlist = catalog::shortlist(h100(), problem);
+    INFO(describe(problem));
+    for (int place = 0; place < 3; ++place) CHECK(shortlist[place].estimate.instructions_per_word <= 16);
+    const double least_us = catalog::rank(h100(), problem, 1).front().estimate.time_us;
+    CHECK(std::ranges::any_of(shortlist, [&](const auto& one) { return one.estimate.time_us == least_us; }));
+    passed_over += shortlist[0].estimate.time_us > least_us;
+  }
+  CHECK(passed_over > 0);
+}
+
 TEST_CASE("a small problem reaches the same binaries") {
   for (const Problem& problem :
        {make_problem(4099, 4104, 4100, Type::bf16, Layout::tn), make_problem(8, 6144, 4096, Type::i8)}) {

@@ -34,6 +34,14 @@ def test_leading_axes_a_bias_an_activation_and_a_gate():
 
 
 @emulated
+@pytest.mark.parametrize("m", [2, 24])
+def test_bf16_scales_may_be_of_any_size(m):
+    layer = write.compressed_int(24, 256, scales=2.0 ** np.arange(-90, 102, 8)[:, None] * [1, 2])
+    x = integers(m, 256, dtype=write.BF16)
+    assert_same(gemmtune.matmul(x, pack(layer).T, out=np.empty((m, 24), "float32")), wide(x) @ layer.weights.T)
+
+
+@emulated
 def test_tensors_and_data_may_be_on_the_device():
     layer, w, x = awq_case()
     qweight, qzeros, scales = layer.tensors.values()

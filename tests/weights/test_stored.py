@@ -67,6 +67,14 @@ def test_a_line_s_excess_leaves_its_e8m0_scales():
     assert plane(scales, "u1", 2).tolist() == [[128, 118, 32, 78], [128, 0, 5, 127]]
 
 
+def test_a_line_s_excess_leaves_its_bf16_scales():
+    scales = [[-48, 0, 0.75, 2.0**-40], [3.5, -0.0, 2.0**-130, 1]]
+    data = pack(write.compressed_int(2, 128, group=32, scales=scales)).data
+    _, line_scales, scales = parts_of(data, 2 * 64, 2 * 4, 2 * 8)
+    assert line_scales.view("f4").tolist() == [16, 1]
+    assert plane(scales, write.BF16, 2).tolist() == [[-3, 0, 0.75 / 16, 2.0**-44], [3.5, 0, 2.0**-130, 1]]
+
+
 def test_packed_weights_survive_a_file_a_pickle_and_a_copy(tmp_path):
     layer = write.gpt_oss(2, 8, 64)
     packed = pack(layer)

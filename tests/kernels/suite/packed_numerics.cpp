@@ -34,8 +34,10 @@ HostOperands identity_times_weights(const Problem& problem, Random& random) {
     if (bytes(scales) == 1) {
       operands.group_scales[i] = i % (scales == Type::e8m0 ? 129 : 127);
     } else {
-      const double scale = std::ldexp(double(random() % 4096) - 2048, -6 - int(random() % 20));
-      write_element(operands.group_scales, i, scales, rounded_to(scales, scale));
+      const double scale =
+          std::ldexp(double(random() % 4096) - 2048, -10 - int(random() % (scales == Type::bf16 ? 100 : 16)));
+      constexpr double largest_bf16_scale = 4 - 0x1p-6;
+      write_element(operands.group_scales, i, scales, i % 17 == 0 ? largest_bf16_scale : rounded_to(scales, scale));
     }
   }
   return operands;
@@ -47,6 +49,8 @@ TEST_CASE("a packed weight is exact, or is rounded once to the activations' type
   using enum Type;
   const auto [activations, codes, packing] = GENERATE(table<Type, Type, Packing>({{f16, packed_int4, {32, f16, true}},
                                                                                   {bf16, packed_int8, {32, bf16, true}},
+                                                                                  {bf16, packed_int4, {32, bf16}},
+                                                                                  {bf16, packed_int8, {16, bf16}},
                                                                                   {bf16, packed_fp4, {32, e8m0}},
                                                                                   {f16, packed_fp4, {16, e4m3}},
                                                                                   {bf16, packed_fp4, {16, e4m3}},
