@@ -41,7 +41,7 @@ int epilogue_registers(const Problem& problem) {
 }
 
 // Two batches of dequantised fragments are in registers at once. A longer batch spends less on ordering its MMAs.
-void count_packed_registers(const Parameters& parameters, Block& block) {
+void count_packed_registers(const Device& device, const Parameters& parameters, Block& block) {
   const int steps = parameters.tile_k / 16, strips = block.strips.count;
   const int others =
       strips * (1 + parameters.scale_sums) * parameters.tile_n / 2 + dequantising_registers(block.view, strips);
@@ -50,9 +50,9 @@ void count_packed_registers(const Parameters& parameters, Block& block) {
     return others + 2 * batch * 4 * strips + (splits_k(parameters) ? 32 : 0) + lent_to_producer;
   };
   // The longest batch is not worth a second block on the SM.
-  const int room = parameters.consumers == 1   ? max_data_registers_when_paired
-                   : parameters.consumers == 3 ? max_data_registers_of_three
-                                               : max_data_registers;
+  const int room = parameters.consumers == 1 && fits_twice(device, block) ? max_data_registers_when_paired
+                   : parameters.consumers == 3                            ? max_data_registers_of_three
+                                                                          : max_data_registers;
   const bool roomy = strips == 1 && with_batch(8) + epilogue_registers(block.view) <= room;
   block.batch_steps = std::min(others > 96 ? 2
                                : roomy     ? 8
@@ -83,7 +83,7 @@ Block make_block(const Device& device, const Problem& problem, const Parameters&
   block.data_registers = (strips + block.promotes) * parameters.tile_n / 2 +
                          (block.register_a ? strips * depth_bytes / 8 + 8 : 0) +
                          column_scale_registers(view, block.form, parameters.tile_n) + (splits_k(parameters) ? 32 : 0);
-  if (packed) count_packed_registers(parameters, block);
+  if (packed) count_packed_registers(device, parameters, block);
   const bool paired =
       parameters.consumers == 1 && block.data_registers <= max_data_registers_when_paired && fits_twice(device, block);
   block.per_sm = paired ? 2 : 1;
@@ -230,9 +230,11 @@ void add_tiles(const Device& device, const Problem& problem, Parameters base, st
   if (view.m <= 56 && view.a.k_major && !is_grouped(view) && !is_packed(view.a.type))
     base.box_m = static_cast<int>(round_up(view.m, 8));
   for (const Rows& rows : shapes) {
-    // The last shape is the slimmest that has a strip for each half of a gate.
-    const bool for_halves = &rows == std::end(shapes) - 1;
-    if (for_halves ? !(base.swap && gates_halves(view)) : rows.tile_m - 64 >= view.m) continue;
+    // The last shape is the slimmest that has a strip for each half of a gate. It also halves what a decode spends on
+    // the loop for each packed weight.
+    const bool is_last = &rows == std::end(shapes) - 1;
+    const bool needs_last = (base.swap && gates_halves(view)) || (is_packed(view.a.type) && view.n <= 32);
+    if (is_last ? !needs_last : rows.tile_m - 64 >= view.m) continue;
     base.tile_m = rows.tile_m;
     base.consumers = rows.consumers;
     base.ping_pong = rows.ping_pong;
