@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <numeric>
 
 #include "base/error.hpp"
 #include "model/call.hpp"
@@ -10,10 +11,11 @@ namespace gemmtune {
 namespace {
 
 constexpr int part_alignment = 128;  // a cache line
+constexpr int least_group = 16, most_group = 256;
 
 void check_groups(Type codes, Packing& packing) {
   const int size = packing.group_size;
-  if (size != 0 && (size < 16 || size > 256 || !std::has_single_bit(unsigned(size)))) {
+  if (size != 0 && (size < least_group || size > most_group || !std::has_single_bit(unsigned(size)))) {
     invalid("group_size is {}, but must be 16, 32, 64, 128 or 256, or 0 for one scale to a line", size);
   }
   if (size == 0) packing.scale_type = Type::f32;
@@ -39,6 +41,11 @@ void check_order(const Packing& packing, int64_t k) {
 }
 
 }  // namespace
+
+int packed_group_size(int64_t depth, bool zero_points) {
+  if (depth == 0) return zero_points ? most_group : 0;
+  return static_cast<int>(std::gcd(round_up(depth, least_group), most_group));
+}
 
 void check_packed(Problem& problem) {
   Operand& weights = problem.b;

@@ -23,6 +23,10 @@ inline int64_t padded_depth(const Operand& weights, int64_t k) {
   return round_up(k + weights.packing.k_padding, kernel::packed_depth_step);
 }
 
+// The weights that share a scale and a zero point once packed, if a checkpoint's groups have `depth` of them. Both are
+// 0 for a line that is one group. Zero points belong to groups, so such a line is cut into the largest if it has one.
+int packed_group_size(int64_t depth, bool zero_points);
+
 // Throws unless B's packing suits its type and the rest of the problem. Resets what does not apply.
 void check_packed(Problem& problem);
 

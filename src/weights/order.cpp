@@ -1,7 +1,6 @@
 #include "weights/order.hpp"
 
 #include <algorithm>
-#include <numeric>
 #include <utility>
 
 #include "base/arithmetic.hpp"
@@ -9,12 +8,6 @@
 #include "model/problem.hpp"
 
 namespace gemmtune::weights {
-
-int packed_group_size(const Source& source, bool zero_points) {
-  constexpr int least = 16, most = 256;
-  if (source.group_depth == 0) return zero_points ? most : 0;
-  return static_cast<int>(std::gcd(round_up(source.group_depth, least), most));
-}
 
 ColumnOrder order_of(const Source& source, int group_size) {
   const int64_t k = source.k;

@@ -8,9 +8,6 @@
 
 namespace gemmtune::weights {
 
-// The weights that share a scale and a zero point once packed. 0 if a line needs no groups.
-int packed_group_size(const Source& source, bool zero_points);
-
 struct ColumnOrder {
   int64_t depth;                 // the places that are used, with the padding between groups
   std::vector<int32_t> columns;  // the column at each place, or -1; empty if every column keeps its place

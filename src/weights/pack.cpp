@@ -61,7 +61,7 @@ int64_t count_lines(const Parts& parts) {
 
 // What all the parts of all the matrices must have in common.
 std::string kind_text(const Source& source, bool zero_points) {
-  const int group_size = packed_group_size(source, zero_points);
+  const int group_size = packed_group_size(source.group_depth, zero_points);
   return format("k = {} and {} codes {}", source.k, name(source.type),
                 group_size == 0 ? "with no groups"
                                 : format("in groups of {} with {} scales", group_size, name(source.scale_type)));
@@ -74,7 +74,7 @@ gemmtune_weights_info describe(Checkpoint& checkpoint) {
   const bool zero_points = std::ranges::any_of(checkpoint.matrices, [](const Parts& parts) {
     return std::ranges::any_of(parts, [](const Part& part) { return !part.source.zero_points.empty(); });
   });
-  const int group_size = packed_group_size(first, zero_points);
+  const int group_size = packed_group_size(first.group_depth, zero_points);
   const std::string kind = kind_text(first, zero_points);
   bool act_order = false;
   int64_t depth = first.k;

@@ -5,8 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "workload/models/module_set.hpp"
-#include "workload/models/storage.hpp"
+#include "workload/models/targets.hpp"
 
 namespace gemmtune::weights {
 
@@ -23,15 +22,9 @@ class Config {
   // One scheme if the config and the layer's name, which may be empty, decide it. Otherwise all that it may have.
   std::vector<Scheme> schemes_of(std::string_view layer) const;
 
-  struct Rule {
-    Scheme scheme;
-    workload::ModuleSet layers;
-    bool is_default = false;  // for the layers that no rule names
-  };
-
  private:
   bool is_empty_;
-  std::vector<Rule> rules_;
+  workload::Targets targets_;
 };
 
 }  // namespace gemmtune::weights

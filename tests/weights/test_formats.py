@@ -98,7 +98,7 @@ def test_fused_experts_come_stacked_or_one_by_one(name):
     np.testing.assert_array_equal(apart.data, together.data)
 
 
-@pytest.mark.parametrize("name", [name for name in FORMATS if "odd" not in name and name not in UNFORESEEN])
+@pytest.mark.parametrize("name", [name for name in FORMATS if name not in UNFORESEEN])
 def test_a_model_s_config_gives_the_problem_that_its_packed_weights_have(name, tmp_path):
     layer = layer_of(name, 256, 512)
     model = {"model_type": "llama", "hidden_size": 256, "intermediate_size": 512, "num_attention_heads": 8}

@@ -105,6 +105,27 @@ def test_layers_under_act_order_are_not_fused(read):
     assert found == dict.fromkeys(("q_proj", "k_proj", "gate_proj", "down_proj"), "packed_int4 128 f16 act_order")
 
 
+def test_groups_that_are_no_multiple_of_16_are_padded_and_stay_fused(read):
+    found = packings(read(GPTQ | {"group_size": 40}))
+    # Each group of 40 but the last grows to 48. k is 256, and 640 for down_proj.
+    assert found["qkv_proj"] == "packed_int4 16 f16 act_order 48"
+    assert found["down_proj"] == "packed_int4 16 f16 act_order 120"
+    assert packings(read(GPTQ | {"group_size": 1000}))["down_proj"] == "packed_int4 16 f16"
+
+
+@pytest.mark.parametrize(
+    ("setting", "reason"),
+    [
+        ({"format": "marlin-24"}, 'format is "marlin-24"'),
+        ({"transform_config": {"config_groups": {"v": {"apply": [{"location": "input"}]}}}}, "transform_config"),
+    ],
+)
+def test_what_the_packer_refuses_is_unsupported(read, setting, reason):
+    report = read(compressed("int", 4, "group", group_size=128) | setting)
+    assert packings(report) == {"lm_head": "bf16"}
+    assert reason in report["skipped"][0]["reason"]
+
+
 def test_the_first_dynamic_pattern_that_fits_counts(read):
     dynamic = {r"+:.*\.1\..*down": {"bits": 8, "group_size": 32}, r"-:.*down_proj": {}, r".*": {"sym": False}}
     report = read(GPTQ | {"dynamic": dynamic}, dtype="f16", weight_only=True)

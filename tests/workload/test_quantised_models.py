@@ -63,7 +63,6 @@ def test_schemes(read, settings, expected):
     "settings",
     [
         compressed(operand("int", 2, "group", group_size=32), None),
-        compressed(operand("int", 4, "group", group_size=24), None),
         compressed(operand("int", 8, "channel"), operand("int", 8, "token", symmetric=False)),
         {"quant_method": "gptq", "bits": 3},
         {"quant_method": "gptq", "checkpoint_format": "marlin"},

@@ -186,7 +186,7 @@ class Model {
       outputs += part.outputs;
     }
     // Under act-order each layer may sort k in its own way.
-    const bool sorted = schemes[0].weights && is_reordered(*schemes[0].weights, group.inputs);
+    const bool sorted = schemes[0].weights && has_own_order(*schemes[0].weights, group.inputs);
     const bool fused =
         (!options_.unfused && !sorted) || has_word(family_.fused, group.name) || group.module.ends_with('#');
     if (fused && std::ranges::count(schemes, schemes[0]) == std::ssize(schemes)) {

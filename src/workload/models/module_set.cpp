@@ -3,6 +3,7 @@
 #include <fnmatch.h>
 
 #include <algorithm>
+#include <nlohmann/json.hpp>
 #include <string_view>
 
 #include "base/error.hpp"
@@ -44,6 +45,12 @@ void ModuleSet::add(const std::string& entry) {
   }
   const std::string_view past = after(entry, "experts");
   numbers_experts_ |= past.substr(0, 4).find_first_of("0123456789") != past.npos;
+}
+
+void ModuleSet::add_all(const Json& list) {
+  for (const Json& entry : list) {
+    if (entry.is_string()) add(entry.get<std::string>());
+  }
 }
 
 bool ModuleSet::has_by_name(const ModuleNames& names) const {

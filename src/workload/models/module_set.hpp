@@ -7,6 +7,8 @@
 #include <string>
 #include <vector>
 
+#include "model/json.hpp"
+
 namespace gemmtune::workload {
 
 // The dotted paths that one module may have in a checkpoint.
@@ -17,6 +19,9 @@ class ModuleSet {
   // Any run of a dotted path, which may have wildcards, or "re:" and a regular expression for the start of a path.
   // Throws if that is malformed, or past the limit on patterns.
   void add(const std::string& entry);
+
+  // Adds each text of a JSON list.
+  void add_all(const Json& list);
 
   bool has_by_name(const ModuleNames& names) const;
   bool has_by_pattern(const ModuleNames& names) const;

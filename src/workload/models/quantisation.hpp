@@ -6,8 +6,7 @@
 #include <vector>
 
 #include "model/json.hpp"
-#include "workload/models/module_set.hpp"
-#include "workload/models/schemes.hpp"
+#include "workload/models/targets.hpp"
 
 namespace gemmtune::workload {
 
@@ -21,20 +20,13 @@ class Quantisation {
   bool numbers_experts() const;
 
  private:
-  struct Target {
-    Scheme scheme;
-    ModuleSet modules;
-  };
   // ModelOpt may quantise some layers of a model that is FP8 already, which makes two.
   struct Pass {
+    Targets targets;
     ModuleSet ignored;
-    std::vector<Target> targets;
-    Scheme others;
     std::optional<ModuleSet> only;  // if the pass reaches no other modules
   };
 
-  void read_modelopt(const Json& settings);
-  void read_compressed_tensors(const Json& settings);
   void read_gptq(const Json& settings);
   void read_method(const Json& settings);
 

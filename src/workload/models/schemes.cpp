@@ -1,15 +1,14 @@
 #include "workload/models/schemes.hpp"
 
 #include <nlohmann/json.hpp>
-#include <numeric>
 #include <string_view>
 
-#include "workload/collector.hpp"
+#include "model/packed.hpp"
 
 namespace gemmtune::workload {
 namespace {
 
-constexpr int64_t least_group = 16, most_group = 256, mx_group = 32;
+constexpr int64_t nvfp4_group = 16, mx_group = 32;
 
 struct KnownScheme {
   std::string_view names;
@@ -29,11 +28,6 @@ constexpr KnownScheme known_schemes[] = {
 
 std::optional<Storage> if_packable(const Storage& storage) {
   return storage.refusal.empty() ? std::optional(storage) : std::nullopt;
-}
-
-Scheme weights_alone(const std::string& name, const Storage& storage) {
-  if (!storage.refusal.empty()) return {format("{} ({})", name, storage.refusal)};
-  return {.name = name, .weights = storage, .weight_only = true};
 }
 
 // What the tool writes. The packer goes by the tensors themselves.
@@ -61,7 +55,7 @@ std::optional<Scale> scale_of(const Section& operand) {
   const std::string strategy = strategy_of(operand);
   if (strategy == "tensor") return Scale::tensor;
   if (has_word("channel token", strategy)) return Scale::vector;
-  if (has_word("group tensor_group", strategy) && group == least_group) return Scale::block_1x16;
+  if (has_word("group tensor_group", strategy) && group == nvfp4_group) return Scale::block_1x16;
   if (strategy == "group" && group == mx_group) return Scale::block_1x32;
   if (strategy == "group" && group == scale_block) return Scale::block_1x128;
   const Json& block = operand["block_structure"];
@@ -103,9 +97,14 @@ Scheme named_scheme(const std::string& name) {
   return scheme;
 }
 
-Scheme modelopt_scheme(const Section& settings) {
-  Scheme scheme = named_scheme(settings.text("quant_algo"));
-  scheme.weights = if_packable(modelopt_storage(settings));
+Scheme weight_only_scheme(const std::string& name, const Storage& storage) {
+  if (!storage.refusal.empty()) return {format("{} ({})", name, storage.refusal)};
+  return {.name = name, .weights = storage, .weight_only = true};
+}
+
+Scheme modelopt_scheme(const std::string& algorithm, const Storage& storage) {
+  Scheme scheme = named_scheme(algorithm);
+  scheme.weights = if_packable(storage);
   scheme.weight_only = has_word("fp8_pb_wo w4a16_nvfp4 w4a16_awq", scheme.name);
   return scheme;
 }
@@ -123,39 +122,32 @@ Scheme fp8_scheme(const Section& settings) {
   return scheme;
 }
 
-Scheme group_scheme(const Section& group) {
+Scheme group_scheme(const Section& group, const Storage& storage) {
   constexpr std::string_view defaults = "type=int num_bits=8 symmetric=true";
   if (!group.has("weights")) return {};
   const Section weights(group["weights"], defaults);
-  const Storage storage = compressed_storage(group, group.text("format"));
-  if (!group.has("input_activations")) return weights_alone(format("weight-only {}", type_of(weights)), storage);
+  if (!group.has("input_activations")) return weight_only_scheme(format("weight-only {}", type_of(weights)), storage);
   Scheme scheme = both_operands(weights, Section(group["input_activations"], defaults));
   scheme.weights = if_packable(storage);
   return scheme;
 }
 
-Scheme gptq_scheme(const Json& settings, const Json& changes) {
-  return weights_alone("gptq", gptq_storage(settings, changes));
-}
-
-Scheme awq_scheme(const Json& settings) { return weights_alone("awq", awq_storage(settings)); }
-
-bool is_reordered(const Storage& weights, int64_t k) {
+bool has_own_order(const Storage& weights, int64_t k) {
   return weights.needs_g_idx && weights.depth != 0 && weights.depth < k;
 }
 
 Fields packed_fields(const Storage& weights, int64_t k, std::string_view model_type) {
   Fields fields{{"b", std::string(name(weights.codes))}};
-  if (weights.depth == 0 && !weights.asymmetric) return fields;
-  // Zero points belong to groups, so a whole line that has one is cut into the largest.
-  const int64_t size = std::gcd(weights.depth, most_group);
-  if (size < least_group) {
-    unsupported("the weights are in groups of {}, but that must be a multiple of {}", weights.depth, least_group);
-  }
-  fields["group_size"] = std::to_string(size);
+  const int group_size = packed_group_size(weights.depth, weights.asymmetric);
+  if (group_size == 0) return fields;
+  fields["group_size"] = std::to_string(group_size);
   fields["group_scale_type"] = usual_scale_type(weights, model_type);
   if (weights.asymmetric) fields["zero_points"] = "true";
-  if (is_reordered(weights, k)) fields["act_order"] = "true";
+  // Each of the checkpoint's groups but the last is padded to whole packed groups.
+  const int64_t padded_groups = weights.depth != 0 ? ceil_div(k, weights.depth) - 1 : 0;
+  const int64_t padding = padded_groups * (round_up(weights.depth, group_size) - weights.depth);
+  if (padding != 0) fields["k_padding"] = std::to_string(padding);
+  if (padding != 0 || has_own_order(weights, k)) fields["act_order"] = "true";
   return fields;
 }
 

@@ -22,18 +22,17 @@ struct Scheme {
 
 // By ModelOpt's quant_algo, or by transformers' quant_method.
 Scheme named_scheme(const std::string& name);
-Scheme modelopt_scheme(const Section& settings);
+Scheme weight_only_scheme(const std::string& name, const Storage& storage);
+Scheme modelopt_scheme(const std::string& algorithm, const Storage& storage);
 Scheme fp8_scheme(const Section& settings);
+
 // Of one of compressed-tensors' config_groups.
-Scheme group_scheme(const Section& group);
-// `changes` take the place of the settings' own keys, as those of a `dynamic` pattern do.
-Scheme gptq_scheme(const Json& settings, const Json& changes);
-Scheme awq_scheme(const Json& settings);
+Scheme group_scheme(const Section& group, const Storage& storage);
 
-// Whether packing sorts the `k` weights of a line, which it has no cause to do within one group.
-bool is_reordered(const Storage& weights, int64_t k);
+// Whether each layer may sort its `k` columns in an order of its own. One group alone needs no sorting.
+bool has_own_order(const Storage& weights, int64_t k);
 
-// The fields of B once lines of `k` such weights are packed. Throws if their groups cannot be.
+// The fields of B once lines of `k` such weights are packed.
 Fields packed_fields(const Storage& weights, int64_t k, std::string_view model_type);
 
 }  // namespace gemmtune::workload
