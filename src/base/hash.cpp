@@ -12,4 +12,8 @@ std::string content_hash(std::string_view bytes) {
   return format("{:016x}{:016x}", hash.high64, hash.low64);
 }
 
+bool is_hash(std::string_view text) {
+  return text.size() == 32 && text.find_first_not_of("0123456789abcdef") == std::string_view::npos;
+}
+
 }  // namespace gemmtune

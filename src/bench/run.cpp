@@ -95,7 +95,7 @@ class Run : public jobs::Queue {
   size_t size() const override { return tasks_.size(); }
   std::string label(size_t index) const override { return label_of(tasks_[index]); }
 
-  // After a crash that is no candidate's, cuBLASLt is the suspect, so the job goes on without it.
+  // If a worker crashed with no candidate to blame, cuBLASLt is the suspect, so the job goes on without it.
   std::optional<jobs::Job> job(size_t index, int crashes) override {
     const Task& task = tasks_[index];
     Problem problem = task.entry.problem;

@@ -41,10 +41,6 @@ std::optional<Binary> parse_binary(std::string_view bytes) {
                 .report = std::string(bytes.substr(report_start, trailer - report_start))};
 }
 
-bool is_hash(std::string_view text) {
-  return text.size() == 32 && text.find_first_not_of("0123456789abcdef") == std::string_view::npos;
-}
-
 std::string path_of(const std::string& db, const std::string& hash, std::string_view suffix) {
   if (!is_hash(hash)) fail(GEMMTUNE_ERROR_DATABASE, "a binary is named \"{}\", but must be 32 hex digits", hash);
   return format("{}/kernels/{}{}", db, hash, suffix);

@@ -18,8 +18,7 @@ class HelperPool {
 
   const NvrtcRelease& release() const { return release_; }
 
-  // Returns the index from which the rest are left to the caller, since no helper could be started. Otherwise, the
-  // size.
+  // Returns how many of `wanted` it dealt with. If no helper can be started, the rest are left to the caller.
   int compile(const Compilations& wanted);
 
  private:

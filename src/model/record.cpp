@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.hpp"
+#include "base/hash.hpp"
 
 namespace gemmtune {
 namespace {
@@ -51,7 +52,7 @@ void validate(const Record& record) {
   if (record.cublaslt) check_time("cuBLASLt's time_us", record.cublaslt->time_us);
   // A hash becomes part of a path.
   for (const std::string& hash : binaries(record)) {
-    if (hash.size() != 32 || hash.find_first_not_of("0123456789abcdef") != std::string::npos) {
+    if (!is_hash(hash)) {
       invalid("a binary is named \"{:.80}\", but must be named by 32 lower-case hexadecimal digits", hash);
     }
   }

@@ -46,8 +46,8 @@ struct SupportedOptions {
 };
 
 struct Support {
-  std::span<const InputTypes>
-      inputs;  // none for the reference kernel, which is compiled from the conversions of any type
+  // The reference kernel lists none, since it is compiled from the conversions of any type.
+  std::span<const InputTypes> inputs;
   SupportedOptions options;
 };
 

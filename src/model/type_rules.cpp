@@ -98,8 +98,7 @@ std::string supported_types() {
   }
   return format(
       "Supported, as inputs (compute) -> output: {}. Unsigned compute needs two u8 inputs. With f16 or bf16 as A and "
-      "f32 "
-      "compute, B may also be quantised weights: {}",
+      "f32 compute, B may also be quantised weights: {}",
       join(rows, "; "), join(names_where<Type>(is_packed), " or "));
 }
 

@@ -39,8 +39,7 @@ double Timer::elapsed_us(int64_t launches, const std::function<void()>& enqueue)
 
 double Timer::plain_launch_us(const Contestant& contestant) {
   const std::vector<Call>& calls = scratch_.rotation();
-  // A grouped problem's time depends on its draw, so every sample takes a uniform and a skewed one, and always the
-  // same.
+  // A grouped problem's time depends on its draw, so every sample times the same two: one uniform, one skewed.
   const bool grouped = is_grouped(scratch_.problem());
   if (grouped) next_call_ = 0;
   const int launches = grouped ? 2 : 1;
