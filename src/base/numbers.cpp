@@ -19,4 +19,10 @@ int64_t parse_bytes(std::string_view argument, std::string_view text) {
   invalid("{} is \"{:.80}\", but must be a 64-bit integer, or a size such as 32MiB", argument, text);
 }
 
+int parse_choice(std::string_view argument, std::string_view text, const std::vector<std::string>& choices) {
+  const auto found = std::ranges::find(choices, lower(trim(text)));
+  if (found != choices.end()) return 1 + static_cast<int>(found - choices.begin());
+  invalid("{} is \"{}\", but must be one of {}", argument, text, join(choices, ", "));
+}
+
 }  // namespace gemmtune

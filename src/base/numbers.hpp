@@ -4,7 +4,9 @@
 #include <cmath>
 #include <cstdint>
 #include <optional>
+#include <string>
 #include <string_view>
+#include <vector>
 
 #include "base/error.hpp"
 
@@ -28,6 +30,9 @@ Number parse_number(std::string_view argument, std::string_view text) {
 
 // Such as "4096", "32MiB" or "1.5 GB". K, M, G and T stand for KiB to TiB, and kB to TB are powers of 1,000.
 int64_t parse_bytes(std::string_view argument, std::string_view text);
+
+// The number of `text` among the choices, in any case. They count from 1, as the C header's do.
+int parse_choice(std::string_view argument, std::string_view text, const std::vector<std::string>& choices);
 
 // The flag's value, or `fallback` if it was not given. Throws if it is outside the range.
 inline int64_t in_range(std::string_view argument, std::optional<int64_t> given, int64_t least, int64_t most,

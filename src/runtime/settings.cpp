@@ -1,7 +1,6 @@
 #include "runtime/settings.hpp"
 
 #include <algorithm>
-#include <charconv>
 #include <cstdlib>
 #include <filesystem>
 #include <optional>
@@ -33,13 +32,6 @@ std::string text_setting(const char* given, const char* variable) {
   return given != nullptr && given[0] != '\0' ? given : environment(variable);
 }
 
-// Counted from 1, as the C header numbers them.
-int parse_choice(std::string_view argument, std::string_view text, const Choices& choices) {
-  const auto found = std::find(choices.begin(), choices.end(), lower(trim(text)));
-  if (found != choices.end()) return 1 + static_cast<int>(found - choices.begin());
-  invalid("{} is \"{}\", but must be one of {}", argument, text, join(choices, ", "));
-}
-
 // 0 if neither the field nor the variable is set.
 int choice_setting(std::string_view field, int given, const char* variable, const Choices& choices) {
   if (given < 0 || given > std::ssize(choices)) {
@@ -62,12 +54,8 @@ std::optional<int64_t> number_setting(int64_t given, const char* variable) {
   if (given != 0) return given;
   const std::string text(trim(environment(variable)));
   if (text.empty()) return std::nullopt;
-  int64_t value = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-  if (error != std::errc{} || end != text.data() + text.size()) {
-    invalid("{} is \"{}\", but must be a whole number", variable, text);
-  }
-  return value;
+  if (const auto value = try_parse_number<int64_t>(text)) return value;
+  invalid("{} is \"{}\", but must be a whole number", variable, text);
 }
 
 std::optional<int64_t> bytes_setting(int64_t given, const char* variable) {

@@ -1,10 +1,10 @@
 #include "workload/fields.hpp"
 
 #include <algorithm>
-#include <charconv>
 #include <cmath>
 #include <utility>
 
+#include "base/numbers.hpp"
 #include "model/call.hpp"
 #include "model/fields.hpp"
 #include "workload/lines.hpp"
@@ -14,14 +14,7 @@ namespace {
 
 constexpr int64_t max_whole = int64_t{1} << 53;
 
-std::optional<double> to_double(std::string_view text) {
-  double value = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-  if (error != std::errc() || end != text.data() + text.size() || !std::isfinite(value)) return std::nullopt;
-  return value;
-}
-
-std::optional<double> parse_number(std::string_view argument, std::string_view given) {
+std::optional<double> parse_written_number(std::string_view argument, std::string_view given) {
   std::string text(trim(given));
   if (text.starts_with('+')) text.erase(0, 1);
   for (const char separator : {',', '.', ' ', '\'', '_'}) {
@@ -38,7 +31,7 @@ std::optional<double> parse_number(std::string_view argument, std::string_view g
     break;
   }
   std::replace(text.begin(), text.end(), ',', '.');
-  return to_double(text);
+  return try_parse_number<double>(text);
 }
 
 class Reader {
@@ -126,7 +119,7 @@ bool reads_c(const Reader& reader) {
   std::string beta(reader.text("beta"));
   if (beta.empty()) return false;
   std::replace(beta.begin(), beta.end(), ',', '.');
-  const auto value = to_double(beta);
+  const auto value = try_parse_number<double>(beta);
   if (!value) invalid("beta is \"{:.80}\", but must be a number", reader.text("beta"));
   return *value != 0;
 }
@@ -185,7 +178,7 @@ bool is_grouped(std::string_view text, char separator) {
 }
 
 int64_t parse_whole(std::string_view argument, std::string_view text, int64_t least, int64_t most) {
-  const auto value = parse_number(argument, text);
+  const auto value = parse_written_number(argument, text);
   if (!value || *value != std::floor(*value) || *value < double(least) || *value > double(most)) {
     invalid("{} is \"{:.80}\", but must be a whole number from {} to {}", argument, text, least, most);
   }

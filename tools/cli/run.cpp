@@ -3,6 +3,7 @@
 #include "base/file.hpp"
 #include "base/foreground.hpp"
 #include "base/libraries.hpp"
+#include "base/numbers.hpp"
 #include "base/temporary_folder.hpp"
 #include "base/text.hpp"
 #include "cli/output.hpp"
@@ -42,8 +43,8 @@ class Run : public Command {
   }
 
   int run() override {
-    const std::string take = lower(trim(take_));
-    if (take != "faster" && take != "all") invalid("--take is \"{}\", but must be one of faster, all", take_);
+    const std::vector<std::string> choices{"faster", "all"};
+    const std::string& take = choices[parse_choice("--take", take_, choices) - 1];
     gemmtune_options options = settings_.options();
     if (!record_.empty()) options.record = record_.c_str();
     const runtime::Settings settings = runtime::read_settings(options);

@@ -20,15 +20,6 @@ void add(Flags& flags, Flag flag) {
   flags.push_back(std::move(flag));
 }
 
-// The C header numbers these choices from 1, and keeps 0 for the default.
-int32_t choice(std::string_view argument, const std::string& text, const std::vector<std::string>& names) {
-  if (text.empty()) return 0;
-  for (size_t index = 0; index < names.size(); ++index) {
-    if (names[index] == lower(trim(text))) return static_cast<int32_t>(index + 1);
-  }
-  invalid("{} is \"{}\", but must be one of {}", argument, text, join(names, ", "));
-}
-
 const char* or_null(const std::string& text) { return text.empty() ? nullptr : text.c_str(); }
 
 }  // namespace
@@ -103,7 +94,7 @@ gemmtune_options SettingsFlags::options() const {
   options.nvrtc = or_null(nvrtc);
   options.log = or_null(log);
   if (!effort.empty()) options.effort = static_cast<int32_t>(parse<Effort>("--effort", effort));
-  options.cublaslt = choice("--cublaslt", cublaslt, {"on", "off"});
+  if (!cublaslt.empty()) options.cublaslt = parse_choice("--cublaslt", cublaslt, {"on", "off"});
   options.budget_ms = in_range("--budget-ms", budget_ms, 1, most, 0);
   // The C options keep 0 for the default, and say "none" with a negative number.
   options.workspace_bytes =
