@@ -194,8 +194,8 @@ typedef struct gemmtune_options {
   gemmtune_progress_callback progress;
   void* progress_data;
   const char* base_db; /* GEMMTUNE_BASE_DB: a database folder that is read under `db`, and never written */
-  int64_t
-      background_bytes; /* GEMMTUNE_BACKGROUND_BYTES: the most GPU memory for a background search's operands; 4 GiB */
+  /* GEMMTUNE_BACKGROUND_BYTES: the most GPU memory for a background search's operands; 4 GiB */
+  int64_t background_bytes;
 } gemmtune_options;
 
 /* Counts since the context was created. */
@@ -262,8 +262,8 @@ typedef struct gemmtune_problem {
   /* The usual sum of the groups' sizes. It chooses the kernel, and never changes which elements are computed. 0 means
    * all that there is room for. */
   int64_t expected_rows;
-  /* The next six fields go with neither a gate nor a grouping. Four serve the complex types, which take no bias or
-   * activation. alpha or beta counts as 0 only if both its parts are. */
+  /* The next four fields serve the complex types, which take no bias or activation. alpha or beta counts as 0 only if
+   * both its parts are. Complex types, pointer_batch and device_scalars go with neither a gate nor a grouping. */
   double alpha_imag, beta_imag;
   int32_t conjugate_a, conjugate_b; /* 1 conjugates that input, whether or not it is transposed */
   /* 1: the operands a, b, c and d are device arrays of `batch` pointers, and their four strides are ignored. The align_
@@ -274,8 +274,8 @@ typedef struct gemmtune_problem {
   int32_t device_scalars;
   /* These describe a packed B as gemmtune_weights_info does, and gemmtune_weights_problem sets them. The operand b is
    * then the whole of the packed weights, aligned to 16 bytes. The order is row-major, the layout is NT or TT, and ldb
-   * is 0 or k. Each group has a matrix of its own. So has each of a batch if stride_b is n * k; with 0 it repeats one.
-   */
+   * is 0 or k. With a grouping, the weights hold a matrix for each group. In a batch, a stride_b of n * k takes their
+   * matrices in turn, and 0 repeats one. */
   int32_t packed_version; /* 0 means 1 */
   int32_t group_size;
   int32_t type_group_scale; /* default: e4m3 for fp4 in groups of 16, e8m0 for fp4 or fp8 in groups of 32, f32 for other
@@ -422,7 +422,7 @@ typedef struct gemmtune_experts_layer {
   int32_t transposed_up, transposed_down;
   int32_t up_bias, down_bias;       /* 1: each expert has one, and they follow one another with no gap */
   int32_t type_bias;                /* default: type */
-  int32_t type_weights;             /* of topk_weights: f32, which is the default, or `type` */
+  int32_t type_topk_weights;        /* f32, which is the default, or `type` */
   int64_t id_bytes;                 /* of each of topk_ids: 4 or 8; 0 means 4 */
   int64_t ldx, ldy, ld_up, ld_down; /* 0: no padding */
   int64_t stride_up, stride_down;   /* between the experts; 0: no gap */
@@ -532,6 +532,10 @@ typedef const char* gemmtune_text;
 GEMMTUNE_API gemmtune_status gemmtune_problem_parse(const char* shape, const gemmtune_text* flags,
                                                     gemmtune_problem* problem);
 
+/* Reads a number of bytes as the flags and the environment variables do. "32MiB" and "32M" count in 1,024s, and "32MB"
+ * in 1,000s. */
+GEMMTUNE_API gemmtune_status gemmtune_bytes_parse(const char* text, int64_t* bytes);
+
 /* The inputs of `gemmtune tune`, and how to read them. */
 typedef struct gemmtune_workload {
   uint64_t size;
@@ -542,6 +546,8 @@ typedef struct gemmtune_workload {
   int64_t unfused;             /* 1 reads a model's q, k and v, and its gate and up, as layers of their own */
   int64_t experts;             /* 1 reads a model's routed experts as the grouped GEMMs of gemmtune_experts */
   int64_t expert_parallel;     /* the same, with the experts shared out between this many GPUs */
+  /* 1 multiplies a model's quantised weights by 16-bit activations, whatever its checkpoint does. */
+  int64_t weight_only;
 } gemmtune_workload;
 
 /* The other flags of `gemmtune tune`, apart from the settings, which are the context's. Zero is each one's default. */

@@ -68,7 +68,7 @@ inline constexpr size_t least_size<gemmtune_operands> = 104;
 template <>
 inline constexpr size_t least_size<gemmtune_options> = 96;
 template <>
-inline constexpr size_t least_size<gemmtune_experts_layer> = 144;
+inline constexpr size_t least_size<gemmtune_experts_layer> = 160;
 template <>
 inline constexpr size_t least_size<gemmtune_experts_operands> = 88;
 template <>

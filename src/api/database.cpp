@@ -12,6 +12,8 @@ using namespace gemmtune;
 using namespace gemmtune::api;
 
 template <>
+inline constexpr size_t api::least_size<gemmtune_coverage_options> = 24;
+template <>
 inline constexpr size_t api::least_size<gemmtune_prune_options> = 32;
 
 namespace {

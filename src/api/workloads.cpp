@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/log.hpp"
+#include "base/numbers.hpp"
 #include "jobs/report.hpp"
 #include "workload/inputs.hpp"
 
@@ -69,13 +70,13 @@ workload::Workload api::workload_of(const gemmtune_workload* given) {
   gemmtune_workload spare;
   const gemmtune_workload& stated = input("workload", given, spare);
   workload::Inputs inputs{texts_of(stated.inputs),
-                          {},
+                          fields_of(stated.flags),
                           stated.tokens != nullptr ? stated.tokens : "",
                           unless_zero(stated.tensor_parallel),
                           stated.unfused != 0,
                           stated.experts != 0,
-                          unless_zero(stated.expert_parallel)};
-  for (const std::string& assignment : texts_of(stated.flags)) workload::assign_flag(inputs, assignment);
+                          unless_zero(stated.expert_parallel),
+                          stated.weight_only != 0};
   if (inputs.shapes_and_files.empty()) invalid("inputs is empty, but must name a shape or a file");
   return workload::read_inputs(inputs);
 }
@@ -87,6 +88,10 @@ gemmtune_status gemmtune_problem_parse(const char* shape, const char* const* fla
     make_request(stated);  // throws if its parts do not go together
     output("problem", problem, stated);
   });
+}
+
+gemmtune_status gemmtune_bytes_parse(const char* text, int64_t* bytes) {
+  return guarded([&] { required("bytes", bytes) = parse_bytes("text", &required("text", text)); });
 }
 
 gemmtune_status gemmtune_problem_flags_json(char** json) {

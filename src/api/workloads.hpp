@@ -9,7 +9,7 @@
 namespace gemmtune::api {
 
 template <>
-inline constexpr size_t least_size<gemmtune_workload> = 40;
+inline constexpr size_t least_size<gemmtune_workload> = 64;
 template <>
 inline constexpr size_t least_size<gemmtune_tune_options> = 40;
 

@@ -42,8 +42,8 @@ void complete_types(gemmtune_experts_layer& layer) {
     fail(GEMMTUNE_ERROR_NOT_SUPPORTED, "type is {}, but an expert layer takes f16, bf16 or f32", name(type));
   }
   if (layer.type_bias == 0) layer.type_bias = layer.type;
-  if (layer.type_weights == 0) layer.type_weights = GEMMTUNE_TYPE_F32;
-  if (const Type weights = from_number<Type>("type_weights", layer.type_weights);
+  if (layer.type_topk_weights == 0) layer.type_topk_weights = GEMMTUNE_TYPE_F32;
+  if (const Type weights = from_number<Type>("type_topk_weights", layer.type_topk_weights);
       weights != type && weights != Type::f32) {
     fail(GEMMTUNE_ERROR_NOT_SUPPORTED, "topk_weights are {}, but must be f32 or the layer's {}", name(weights),
          name(type));
@@ -193,7 +193,7 @@ void check_experts_operands(const ExpertsLayer& layer, const gemmtune_experts_op
       weights(matrices("down", operands.down, {0, given.ld_down, given.stride_down}, down_extent(given), given.experts),
               given.packed_down),
       vector("topk_ids", operands.topk_ids, picks, given.id_bytes),
-      vector("topk_weights", operands.topk_weights, picks, bytes(Type(given.type_weights))),
+      vector("topk_weights", operands.topk_weights, picks, bytes(Type(given.type_topk_weights))),
       vector("up_bias", operands.up_bias, given.up_bias ? given.experts * layer.up.n : 0, bias_bytes),
       vector("down_bias", operands.down_bias, given.down_bias ? given.experts * layer.down.n : 0, bias_bytes)};
   for (const Range& range : ranges) {

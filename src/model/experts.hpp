@@ -21,8 +21,7 @@ struct ExpertsLayer {
 // Throws a message in the caller's own terms.
 ExpertsLayer make_experts_layer(const gemmtune_experts_layer& given);
 
-// Throws if a pointer is missing or misaligned, or if y or the scratch memory overlaps
-// another buffer.
+// Throws if a pointer is missing or misaligned, or if y or the scratch memory overlaps another buffer.
 void check_experts_operands(const ExpertsLayer& layer, const gemmtune_experts_operands& operands);
 
 // Those of the two GEMMs.

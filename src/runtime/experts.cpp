@@ -28,7 +28,7 @@ kernel::RoutingArguments routing_arguments(const ExpertsLayer& layer, const gemm
           .experts = given.experts,
           .hidden = static_cast<int>(given.hidden),
           .id_bytes = static_cast<int>(given.id_bytes),
-          .f32_weights = given.type_weights == GEMMTUNE_TYPE_F32,
+          .f32_weights = given.type_topk_weights == GEMMTUNE_TYPE_F32,
           .whole_vectors = (y | (given.hidden | given.ldy) * bytes(Type(given.type))) % max_alignment == 0,
           .ids = reinterpret_cast<Address>(operands.topk_ids),
           .weights = reinterpret_cast<Address>(operands.topk_weights),

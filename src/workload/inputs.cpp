@@ -60,13 +60,6 @@ void assign_flag(Fields& fields, std::string_view assignment) {
   invalid("\"{:.80}\" is no flag of a problem; they are {}", name, join(names, ", "));
 }
 
-void assign_flag(Inputs& inputs, std::string_view assignment) {
-  if (replaced(before(assignment, "="), "-", "_") != "weight_only") return assign_flag(inputs.fields, assignment);
-  const std::optional<bool> is_on = try_parse_switch(after(assignment, "="));
-  if (!is_on) invalid("a flag is \"{:.80}\", but weight_only must be true or false", assignment);
-  inputs.weight_only = *is_on;
-}
-
 Fields with_shape(Fields fields, std::string_view shape) {
   const std::string plain = with_plain_separators(shape) + "x";
   size_t start = 0;

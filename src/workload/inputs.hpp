@@ -42,9 +42,6 @@ struct Inputs {
   bool weight_only = false;
 };
 
-// As for a problem, and "weight_only=true" too.
-void assign_flag(Inputs& inputs, std::string_view assignment);
-
 // The problems of the files, then the shapes. runtime::Context::keyed adds the settings to each.
 Workload read_inputs(const Inputs& inputs);
 

@@ -69,6 +69,16 @@ static void options(void) {
   INVALID(gemmtune_context_create(NULL, NULL), "context is NULL");
 }
 
+static void byte_sizes(void) {
+  int64_t bytes = 0;
+  EXPECT(gemmtune_bytes_parse("32MiB", &bytes) == GEMMTUNE_OK && bytes == 33554432);
+  EXPECT(gemmtune_bytes_parse("32M", &bytes) == GEMMTUNE_OK && bytes == 33554432);
+  EXPECT(gemmtune_bytes_parse("1.5 MB", &bytes) == GEMMTUNE_OK && bytes == 1500000);
+  INVALID(gemmtune_bytes_parse("32 MiBs", &bytes), "text is \"32 MiBs\"");
+  INVALID(gemmtune_bytes_parse(NULL, &bytes), "text is NULL");
+  INVALID(gemmtune_bytes_parse("1", NULL), "bytes is NULL");
+}
+
 static void devices(void) {
   gemmtune_device hopper = GEMMTUNE_DEVICE_INIT, ampere = GEMMTUNE_DEVICE_INIT, older = GEMMTUNE_DEVICE_INIT;
   const int32_t sizes[] = {0, 1, 2, 4, 4, 8, 8, 2, 4, 8, 2, 4, 4, 4, 0};
@@ -129,6 +139,7 @@ int main(void) {
   problems(context);
   blas(context);
   options();
+  byte_sizes();
   devices();
   prediction();
   gemmtune_context_destroy(context);

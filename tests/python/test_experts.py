@@ -155,7 +155,7 @@ def test_from_c_one_graph_is_replayed_with_other_ids(tmp_path):
         ({"id_bytes": 2}, "id_bytes is 2"),
         ({"gate": 9}, "gate is 9"),
         ({"type": c_calls.E4M3}, "not_supported: type is e4m3"),
-        ({"type_weights": c_calls.BF16}, "not_supported: topk_weights are bf16"),
+        ({"type_topk_weights": c_calls.BF16}, "not_supported: topk_weights are bf16"),
     ],
 )
 def test_refusals_in_c(changes, message):

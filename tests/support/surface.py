@@ -10,10 +10,11 @@ import re
 from pathlib import Path
 
 import gemmtune
-from gemmtune import _abi, _library, _tuning
+from gemmtune import _abi, _explain, _flags, _library, _tuning
 
 SHAPE = "16x64x64"
 SMALL = "--effort", "quick", "--budget-ms", 1
+MADE_BY_THE_PACKAGE = "DeviceArray", "Error", "Plan"  # No program calls their constructors.
 
 
 def c_declarations(cli, include):
@@ -47,16 +48,20 @@ def parameters(function):
 
 
 def python_names(module, names, path):
-    """From the source, since the optional modules import large packages."""
+    """From the source, since the optional modules import large packages. It follows those that `path` imports."""
     for node in ast.parse(Path(path).read_text()).body:
-        if isinstance(node, ast.FunctionDef) and node.name in names:
+        if isinstance(node, ast.ImportFrom) and node.level == 1 and node.module:
+            if imported := [each.name for each in node.names if each.name in names]:
+                yield from python_names(module, imported, Path(path).parent / f"{node.module.replace('.', '/')}.py")
+        elif isinstance(node, ast.FunctionDef) and node.name in names:
             yield f"Python {module}.{node.name}", parameters(node)
         elif isinstance(node, ast.ClassDef) and node.name in names:
+            public = r"[a-zA-Z]|__(call|dlpack|cuda)" + ("" if node.name in MADE_BY_THE_PACKAGE else "|__init")
             for member in node.body:
-                if isinstance(member, ast.FunctionDef) and re.match(r"[a-zA-Z]|__(call|dlpack|cuda)", member.name):
+                if isinstance(member, ast.FunctionDef) and re.match(public, member.name):
                     yield f"Python {module}.{node.name}.{member.name}", parameters(member)
                 elif isinstance(member, (ast.Assign, ast.AnnAssign)):
-                    yield f"Python {module}.{node.name}", [re.match(r"\w+", ast.unparse(member))[0]]
+                    yield f"Python {module}.{node.name}", re.findall(r"^[a-zA-Z]\w*", ast.unparse(member))
 
 
 def python_package():
@@ -69,6 +74,9 @@ def python_package():
                 for owner, members in python_names("gemmtune", [base.__name__], inspect.getfile(base)):
                     yield owner.replace(base.__name__, name), members
     yield "Python keywords of tune and frontier", _tuning.TuneOptions.__annotations__
+    yield "Python keywords of tune", _tuning.RunOptions.__annotations__
+    yield "Python keywords of workload", _flags.WorkloadOptions.__annotations__
+    yield "Python keywords of explain", _explain.ExplainOptions.__annotations__
     for module in "db", "ray", "torch":
         path = Path(gemmtune.__file__).with_name(f"{module}.py")
         names = ast.literal_eval(re.search(r"__all__ = (\[.*?\])", path.read_text(), re.DOTALL)[1])

@@ -114,7 +114,7 @@ class ExpertsLayer(_Sized):
     _fields_ = _fields(
         (c_int64, "tokens hidden intermediate"),
         (c_int32, "experts topk type compute gate gate_order transposed_up transposed_down"),
-        (c_int32, "up_bias down_bias type_bias type_weights"),
+        (c_int32, "up_bias down_bias type_bias type_topk_weights"),
         (c_int64, "id_bytes ldx ldy ld_up ld_down stride_up stride_down expected_rows"),
         (POINTER(WeightsInfo), "packed_up packed_down"),
     )
@@ -134,7 +134,7 @@ class Workload(_Sized):
     _fields_ = _fields(
         (POINTER(c_char_p), "inputs flags"),
         (c_char_p, "tokens"),
-        (c_int64, "tensor_parallel unfused experts expert_parallel"),
+        (c_int64, "tensor_parallel unfused experts expert_parallel weight_only"),
     )
 
 
@@ -198,6 +198,7 @@ PROTOTYPES: dict[str, list[Any]] = {
     "tune": [c_void_p, _problem, _out],
     "frontier": [c_void_p, _problem, _out],
     "problem_parse": [c_char_p, POINTER(c_char_p), _problem],
+    "bytes_parse": [c_char_p, POINTER(c_int64)],
     "problem_flags_json": [_out],
     "workload_json": [POINTER(Workload), _out],
     "tune_workload": [c_void_p, POINTER(Workload), POINTER(TuneOptions), _out],

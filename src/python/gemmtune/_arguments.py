@@ -2,12 +2,8 @@
 
 import numbers
 import operator
-import re
 from collections.abc import Mapping
-from fractions import Fraction
 from typing import Any
-
-_SIZE = re.compile(r"\s*(\d+\.?\d*|\.\d+)\s*(?:([kmgt])(ib|b)?|b)?\s*", re.IGNORECASE)
 
 
 def choice(argument: str, name: str | None, numbers: Mapping[str, int]) -> int:
@@ -28,17 +24,6 @@ def integer(argument: str, value: Any, lowest: int = 0, highest: int = 2**63 - 1
     if not lowest <= number <= highest:
         raise ValueError(f"{argument} is {number}, but must be from {lowest} to {highest}")
     return number
-
-
-def byte_count(argument: str, value: Any, lowest: int = 0) -> int:
-    """An integer, or a size as the command line takes it: "32MiB" and "32M" count in 1,024s, and "32MB" in 1,000s."""
-    if isinstance(value, str):
-        if not (match := _SIZE.fullmatch(value)):
-            raise ValueError(f"{argument} is {value!r}, but must be an integer, or a size such as 32MiB")
-        number, prefix, suffix = (text.lower() for text in match.groups(""))
-        unit = (1000 if suffix == "b" else 1024) ** ("kmgt".index(prefix) + 1 if prefix else 0)
-        value = int(Fraction(number) * unit + Fraction(1, 2))
-    return integer(argument, value, lowest)
 
 
 def is_real(value: Any) -> bool:

@@ -1,6 +1,7 @@
 """The library contexts of this process: their settings and their counts."""
 
 import atexit
+import ctypes
 import os
 import threading
 from collections import Counter
@@ -10,10 +11,11 @@ from pathlib import Path
 from typing import Any, Literal
 
 from . import _abi, _progress
-from ._arguments import byte_count, choice, integer
+from ._arguments import choice, integer
 from ._library import call_for_pointer, check, library
 
 Effort = Literal["quick", "normal", "exhaustive"]
+OnMiss = Literal["tune", "predict", "require", "fallback", "background"]
 PathLike = str | os.PathLike[str]
 
 _COUNTS = [field[0] for field in _abi.Stats._fields_[1:]]
@@ -37,15 +39,25 @@ def c_text(argument: str, value: PathLike) -> bytes:
     return text
 
 
+def _byte_count(argument: str, value: Any, lowest: int = 0) -> int:
+    """An integer, or text such as "32MiB", which the library reads."""
+    if isinstance(value, str):
+        count = ctypes.c_int64()
+        if library.gemmtune_bytes_parse(c_text(argument, value), count):
+            raise ValueError(f"{argument} is {value!r}, but must be an integer, or a size such as 32MiB")
+        value = count.value
+    return integer(argument, value, lowest)
+
+
 def _c_value(name: str, value: Any) -> Any:
     if name in ("on_miss", "effort"):
         return choice(name, value, _abi.ON_MISS if name == "on_miss" else _abi.EFFORT)
     if name == "cublaslt":
         return choice(name, {True: "on", False: "off"}.get(value, value), _abi.SWITCH)
     if name == "workspace_bytes":
-        return byte_count(name, value) or -1
+        return _byte_count(name, value) or -1
     if name == "background_bytes":
-        return byte_count(name, value, lowest=1)
+        return _byte_count(name, value, lowest=1)
     if name == "budget_ms":
         return integer(name, value, lowest=1)
     if name == "ordinal":
@@ -104,7 +116,7 @@ def context_with(**overrides: Any) -> Iterator[int]:
 def configure(
     *,
     db: PathLike | None = None,
-    on_miss: Literal["tune", "predict", "require", "fallback", "background"] | None = None,
+    on_miss: OnMiss | None = None,
     effort: Effort | None = None,
     budget_ms: int | None = None,
     workspace_bytes: int | str | None = None,

@@ -115,7 +115,7 @@ def describe_layer(named: Named, options: LayerOptions) -> tuple[_abi.ExpertsLay
         up_bias="up_bias" in given,
         down_bias="down_bias" in given,
         type_bias=bias.type.number if bias else 0,
-        type_weights=given["topk_weights"].type.number,
+        type_topk_weights=given["topk_weights"].type.number,
         id_bytes=ids.type.bytes,
         **fields,
     )

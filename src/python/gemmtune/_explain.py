@@ -1,10 +1,10 @@
 """Which kernel a call would run, and why."""
 
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
 from . import _abi
 from ._arguments import integer
-from ._context import PathLike, c_text, context_with
+from ._context import OnMiss, PathLike, c_text, context_with
 from ._flags import LookUpOptions, ProblemOptions, checked, look_up_settings
 from ._library import call_for_json, library
 from ._tuning import ShapeArgument, one_problem, with_weights
@@ -18,7 +18,7 @@ class ExplainOptions(ProblemOptions, LookUpOptions, total=False):
     """The problem flags and the settings of `gemmtune explain`, and the miss policy of the call."""
 
     nvrtc: PathLike | None
-    on_miss: Literal["tune", "predict", "require"] | None
+    on_miss: OnMiss | None
 
 
 def explain(

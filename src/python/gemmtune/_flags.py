@@ -127,8 +127,8 @@ def c_list(argument: str, texts: Iterable[PathLike]) -> Any:
 
 
 def c_flags(options: Mapping[str, Any]) -> Any:
-    """The problem's part of `options`, and `weight_only`, as the library's list of NAME=VALUE."""
-    names = [name for name in options if name in (*_problem_flags(), "weight_only")]
+    """The problem's part of `options`, as the library's list of NAME=VALUE."""
+    names = [name for name in options if name in _problem_flags()]
     return c_list("a keyword", (f"{name}={_text(options[name])}" for name in names))
 
 
@@ -164,4 +164,5 @@ def c_workload(inputs: Inputs, options: Mapping[str, Any]) -> _abi.Workload:
         unfused=bool(options.get("unfused")),
         experts=bool(options.get("experts")),
         expert_parallel=integer("ep", options["ep"], lowest=1) if "ep" in options else 0,
+        weight_only=bool(options.get("weight_only")),
     )

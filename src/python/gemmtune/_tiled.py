@@ -47,7 +47,7 @@ def float_lines(matrix: Any) -> View:
     shape, _, element = view.geometry
     if len(shape) != 2:
         raise ValueError(f"matrix has shape {shape}, but must have shape (lines, k)")
-    if element.name not in ("f64", "f32", "f16", "bf16"):
+    if not element.is_plain_float:
         raise TypeError(f"matrix has dtype {element.array_name}, but must have float64, float32, float16 or bfloat16")
     return view
 

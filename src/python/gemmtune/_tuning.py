@@ -80,11 +80,12 @@ def with_weights(m: Any, n: Any, k: Any, options: Mapping[str, Any]) -> tuple[An
     if k is not None:
         raise TypeError("k is given, but PackedWeights have their own")
     flags = flags_of(n)
+    # The caller may ask for masked groups instead.
+    usual: dict[str, Any] = {"grouping": grouping} if (grouping := flags.pop("grouping")) else {}
     if stated := sorted(flags.keys() & options.keys()):
         raise TypeError(f"{stated[0]} is given, but PackedWeights have their own")
     flags = {name: value for name, value in flags.items() if value is not None}
     depth, columns = n.shape[-2:]
-    usual: dict[str, Any] = {"grouping": "m"} if "groups" in flags else {}
     if shape := tuple(getattr(m, "shape", ())):
         if shape[-1] != depth:
             raise ValueError(f"a has shape {shape} and b has shape {n.shape}, but a's columns must equal b's rows")

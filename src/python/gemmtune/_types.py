@@ -24,6 +24,11 @@ class ElementType:
         """Whether an element has a real and an imaginary part."""
         return self.array_name.startswith("complex")
 
+    @property
+    def is_plain_float(self) -> bool:
+        """Whether it is one of the types that are quantised, and that packed weights are decoded to."""
+        return self.name in ("f64", "f32", "f16", "bf16")
+
 
 TYPES = {
     element.name: element

@@ -97,7 +97,7 @@ class PackedWeights:
         That is a tensor if `dtype` is one of PyTorch's, and otherwise a NumPy array.
         """
         element = type_named("dtype", dtype)
-        if element.name not in ("f64", "f32", "f16", "bf16"):
+        if not element.is_plain_float:
             raise TypeError(f"dtype is {element.array_name}, but must be float64, float32, float16 or bfloat16")
         like = sys.modules["torch"].empty(0, device="cpu") if is_instance(dtype, "torch", "dtype") else None
         values = _host.empty_like(like, Geometry(self._info.shape, dense_strides(self._info.shape), element))
@@ -195,5 +195,6 @@ def flags_of(b: PackedWeights) -> dict[str, Any]:
         "zero_points": bool(info.zero_points),
         "act_order": bool(info.act_order),
         "k_padding": info.k_padding or None,
+        "grouping": "m" if info.experts else None,
         "groups": info.experts or None,
     }

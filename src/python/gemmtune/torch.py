@@ -20,19 +20,19 @@ from ._torch.experts import gating, routed
 from ._torch.functional import float_matmul, layer_product
 from ._torch.grouped import grouped
 from ._torch.product import autocast_all
-from ._torch.quantised import QuantisedExperts, QuantisedLinear
+from ._torch.quantised import QuantizedExperts, QuantizedLinear
 from ._torch.report import Report, survey, warn_if_most_is_left
 from ._tuning import tune
 
 __all__ = [
     "Linear",
-    "QuantisedExperts",
-    "QuantisedLinear",
+    "QuantizedExperts",
+    "QuantizedLinear",
     "Report",
     "experts",
     "grouped_matmul",
     "linear",
-    "load_quantised",
+    "load_quantized",
     "matmul",
     "patch",
     "prepare",
@@ -125,14 +125,14 @@ def unpatch(model: _Model) -> _Model:
     return model
 
 
-def load_quantised(model: _Model, checkpoint: PathLike, *, device: Any = None) -> _Model:
+def load_quantized(model: _Model, checkpoint: PathLike, *, device: Any = None) -> _Model:
     """Fills a model from a quantised safetensors checkpoint, in place, and returns it.
 
     >>> with torch.device("meta"):
     ...     model = AutoModelForCausalLM.from_config(AutoConfig.from_pretrained(folder))
-    >>> gemmtune.torch.load_quantised(model, folder, device="cuda").eval()
+    >>> gemmtune.torch.load_quantized(model, folder, device="cuda").eval()
 
-    Each quantised layer becomes a `QuantisedLinear` or a `QuantisedExperts`, straight from its stored codes. The other
+    Each quantised layer becomes a `QuantizedLinear` or a `QuantizedExperts`, straight from its stored codes. The other
     tensors are read in the model's own dtypes. Needs the safetensors package, and no GPU.
 
     Args:

@@ -16,7 +16,7 @@ from torch import nn
 from torch.utils.flop_counter import FlopCounterMode
 
 import gemmtune
-from gemmtune.torch import QuantisedExperts, QuantisedLinear, load_quantised, prepare, report
+from gemmtune.torch import QuantizedExperts, QuantizedLinear, load_quantized, prepare, report
 from support import checkpoints
 from support.tensors_on_emulator import posing_as_cuda
 
@@ -61,7 +61,7 @@ def linear(write=GPTQ, **keywords):
     """A layer, and its weights in float64."""
     layer = write(WIDTH, WIDTH)
     packed = gemmtune.pack_weights(layer.tensors, layer.config)
-    return QuantisedLinear(packed, **keywords), torch.from_numpy(layer.weights)
+    return QuantizedLinear(packed, **keywords), torch.from_numpy(layer.weights)
 
 
 def integers(*shape):
@@ -130,11 +130,11 @@ def test_wrong_arguments_are_named():
     packed = linear()[0].weights
     stacked = gemmtune.pack_experts([GPTQ(WIDTH, WIDTH).tensors] * 2, GPTQ(8, 32).config)
     for make, message in (
-        (lambda: QuantisedLinear(packed.T), "not transposed"),
-        (lambda: QuantisedLinear(stacked), r"must be \(n, k\)"),
-        (lambda: QuantisedLinear(packed, torch.ones(3)), "bias has shape"),
-        (lambda: QuantisedExperts(stacked, stacked, topk=1), r"up has shape .* \(E, 2I, H\)"),
-        (lambda: QuantisedExperts((stacked, stacked), stacked, topk=1, gate="relu"), "gate is 'relu'"),
+        (lambda: QuantizedLinear(packed.T), "not transposed"),
+        (lambda: QuantizedLinear(stacked), r"must be \(n, k\)"),
+        (lambda: QuantizedLinear(packed, torch.ones(3)), "bias has shape"),
+        (lambda: QuantizedExperts(stacked, stacked, topk=1), r"up has shape .* \(E, 2I, H\)"),
+        (lambda: QuantizedExperts((stacked, stacked), stacked, topk=1, gate="relu"), "gate is 'relu'"),
     ):
         with pytest.raises(ValueError, match=message):
             make()
@@ -175,12 +175,12 @@ def write_checkpoint(folder, write, family="llama", edit=lambda tensors: None, *
 def loaded(folder):
     with torch.device("meta"):
         model = built(transformers.AutoConfig.from_pretrained(folder))
-    return load_quantised(model, folder).eval()
+    return load_quantized(model, folder).eval()
 
 
 def assert_holds(model, plain):
     for name, module in model.named_modules():
-        if isinstance(module, QuantisedLinear):
+        if isinstance(module, QuantizedLinear):
             assert torch.equal(module.weights.unpack(torch.float64), plain.get_submodule(name).weight)
     state = plain.state_dict() | dict(plain.named_buffers())
     for name, tensor in (*model.named_parameters(), *model.named_buffers()):
@@ -204,7 +204,7 @@ def test_each_format_fills_a_model_whose_problems_its_config_foretells(tmp_path,
     plain = write_checkpoint(tmp_path, FORMATS[name])
     model = loaded(tmp_path)
     assert_holds(model, plain)
-    assert [(each.kind, each.weights) for each in report(model).rerouted] == [("QuantisedLinear", WIDTH * WIDTH)] * 7
+    assert [(each.kind, each.weights) for each in report(model).rerouted] == [("QuantizedLinear", WIDTH * WIDTH)] * 7
     foretold = gemmtune.workload(tmp_path, tokens=4, unfused=True, weight_only=True)["problems"]
     assert keys(each for each in foretold if each["b"] != "bf16") == problems_of(model, monkeypatch)
 
@@ -291,7 +291,7 @@ def test_shards_and_the_older_files_of_settings(tmp_path):
             )
         (folder / "model.safetensors").unlink()
         (folder / "model.safetensors.index.json").write_text(json.dumps({"weight_map": shards}))
-        model = load_quantised(built(transformers.AutoConfig.from_pretrained(folder)), folder)
+        model = load_quantized(built(transformers.AutoConfig.from_pretrained(folder)), folder)
         assert_holds(model, plain)
         assert model.model.layers[0].mlp.up_proj.bias is None
 
@@ -337,10 +337,10 @@ def test_a_faulty_checkpoint_is_named(tmp_path, name, value, message):
 
 def test_a_folder_must_be_a_quantised_checkpoint(tmp_path):
     with pytest.raises(FileNotFoundError, match="is not a folder"):
-        load_quantised(nn.Linear(1, 1), tmp_path / "none")
+        load_quantized(nn.Linear(1, 1), tmp_path / "none")
     with pytest.raises(ValueError, match="is not a quantised checkpoint"):
-        load_quantised(nn.Linear(1, 1), tmp_path)
+        load_quantized(nn.Linear(1, 1), tmp_path)
     (tmp_path / "quantize_config.json").write_text('{"bits": 4}')
     (tmp_path / "model.safetensors").write_text("cut short")
     with pytest.raises(ValueError, match=r"model\.safetensors cannot be read"):
-        load_quantised(nn.Linear(1, 1), tmp_path)
+        load_quantized(nn.Linear(1, 1), tmp_path)

@@ -14,16 +14,11 @@ from torch._functorch.utils import enable_single_level_autograd_function
 from torch.autograd import forward_ad
 from torch.autograd.function import _SingleLevelFunction
 
-from .product import product
+from .product import product, transposed
 
 
 def _rows(tensor: Tensor) -> Tensor:
     return tensor.reshape(math.prod(tensor.shape[:-1]), tensor.shape[-1])
-
-
-def _transposed(tensor: Tensor) -> Tensor:
-    """The vmap behind `jacobian(vectorize=True)` has no rule for `mT`."""
-    return tensor.transpose(-2, -1)
 
 
 class _Product(_SingleLevelFunction):
@@ -56,14 +51,14 @@ class _Product(_SingleLevelFunction):
         gradient = gradient.contiguous()
         for_a = for_b = for_bias = None
         if ctx.needs_input_grad[0]:
-            for_a = product(gradient, _transposed(b), None, ctx.compute).sum_to_size(a_shape)
+            for_a = product(gradient, transposed(b), None, ctx.compute).sum_to_size(a_shape)
         if ctx.needs_input_grad[1]:
             # One GEMM sums over the batch, where that would otherwise take a gradient for each of its matrices.
             rows, gradients = (_rows(a), _rows(gradient)) if len(b_shape) == 2 else (a, gradient)
             if ctx.b_is_transposed:  # The gradient of a weight then has the weight's own strides.
-                for_b = _transposed(product(_transposed(gradients), rows, None, ctx.compute)).sum_to_size(b_shape)
+                for_b = transposed(product(transposed(gradients), rows, None, ctx.compute)).sum_to_size(b_shape)
             else:
-                for_b = product(_transposed(rows), gradients, None, ctx.compute).sum_to_size(b_shape)
+                for_b = product(transposed(rows), gradients, None, ctx.compute).sum_to_size(b_shape)
         if bias_shape is not None and ctx.needs_input_grad[2]:
             for_bias = gradient.sum_to_size(bias_shape)
         return for_a, for_b, for_bias, None, None

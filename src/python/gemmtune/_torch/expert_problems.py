@@ -4,17 +4,15 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torch.utils._python_dispatch import TorchDispatchMode
 
 from .. import _abi
 from .._experts import ARRAYS, describe_layer, layer_options
 from .._grouped import describe_groups
 from .._kinds import torch_geometry
 from .._library import check, library
-from .._types import TYPES
 from . import expert_layers, experts, grouped
 from .product import options
-from .quantised import Row
+from .rows import Recorder, Row
 
 
 class Stack(NamedTuple):
@@ -50,40 +48,21 @@ def shape_of(name: str, layer: nn.Module, dtype: torch.dtype, compute: str | Non
     )
 
 
-def _row(problem: _abi.Problem) -> Row:
-    def name(table: dict[str, int], number: int) -> str:
-        return next(key for key, value in table.items() if value == number)
-
-    dtype = name({key: element.number for key, element in TYPES.items()}, problem.type_a)
-    row = {"m": problem.m, "n": problem.n, "k": problem.k, "dtype": dtype, "layout": name(_abi.LAYOUT, problem.layout)}
-    row |= {"grouping": name(_abi.GROUPING, problem.grouping), "groups": problem.groups}
-    if problem.ldb not in (0, problem.k if problem.layout == _abi.LAYOUT["nt"] else problem.n):
-        row["ldb"] = problem.ldb
-    if problem.gate:
-        row |= {"gate": name(_abi.GATE, problem.gate), "gate_order": name(_abi.GATE_ORDER, problem.gate_order)}
-    return row | ({"gather": True} if problem.gather else {}) | ({"bias": "per_column"} if problem.bias else {})
-
-
 def _named(arrays: dict[str, Tensor | None]) -> Any:
     return tuple((name, torch_geometry(name, each)) for name, each in arrays.items() if each is not None)
 
 
-class _Recorder(TorchDispatchMode):
-    def __init__(self) -> None:
-        super().__init__()
-        self.rows: list[Row] = []
+def _of_grouped(a: Tensor, b: Tensor, offsets: Tensor, bias: Tensor | None = None, *_: Any) -> list[_abi.Problem]:
+    return [describe_groups(_named(grouped.operands(a, b, offsets, bias)), options(False, None), 0)[0]]
 
-    def __torch_dispatch__(self, function: Any, kinds: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if function is grouped.grouped:
-            arrays = grouped.operands(args[0], args[1], args[2], (*args, None)[3])
-            self.rows.append(_row(describe_groups(_named(arrays), options(False, None), 0)[0]))
-        elif function is experts.fused:
-            named = _named(dict(zip(ARRAYS, experts.operands(args[: len(ARRAYS)]), strict=True)))
-            layer = describe_layer(named, layer_options(args[7], args[8], None, None))[0]
-            problems = _abi.Problem(), _abi.Problem()
-            check(library.gemmtune_experts_problems(layer, *problems))
-            self.rows += map(_row, problems)
-        return function(*args, **kwargs or {})
+
+def _of_fused(*arguments: Any) -> list[_abi.Problem]:
+    arrays, (gate, gate_order, *_) = arguments[: len(ARRAYS)], arguments[len(ARRAYS) :]
+    named = _named(dict(zip(ARRAYS, experts.operands(arrays), strict=True)))
+    layer = describe_layer(named, layer_options(gate, gate_order, None, None))[0]
+    problems = [_abi.Problem(), _abi.Problem()]
+    check(library.gemmtune_experts_problems(layer, *problems))
+    return problems
 
 
 def rows_at(shape: ExpertsShape, tokens: int, backward: bool) -> list[Row]:
@@ -101,7 +80,7 @@ def rows_at(shape: ExpertsShape, tokens: int, backward: bool) -> list[Row]:
         ids = like.new_empty(tokens, shape.topk, dtype=torch.int64)
         arrays = x, up, down, ids, like.new_empty(ids.shape), *biases
         stand_in = experts.gating("swiglu", "halves")  # Only its shape matters.
-        with _Recorder() as recorder:
+        with Recorder({grouped.grouped: _of_grouped, experts.fused: _of_fused}) as recorder:
             with torch.no_grad():
                 experts.routed(arrays, shape.gate, stand_in)
             result = experts.routed(arrays, shape.gate, stand_in)

@@ -15,7 +15,7 @@ from torch.autograd.function import _SingleLevelFunction
 
 from .._grouped import grouping_of, multiply_groups
 from .declining import or_by_pytorch
-from .product import DTYPES, aligned, as_matrices, count_flops_of, options, usual_compute
+from .product import DTYPES, aligned, as_matrices, count_flops_of, options, transposed, usual_compute
 
 _NAME = "gemmtune::grouped_matmul"
 
@@ -77,13 +77,9 @@ def _flops(a_shape: Sequence[int], b_shape: Sequence[int], *_: Any, **__: Any) -
     return 2 * a_shape[0] * a_shape[1] * b_shape[-1]
 
 
-def _transposed(tensor: Tensor) -> Tensor:
-    return tensor.transpose(-2, -1)
-
-
 def _sums_by_group(rows: Tensor, offsets: Tensor, compute: str | None) -> Tensor:
     """A product adds them up in f32 and in a fixed order. Eight rows of ones keep it aligned."""
-    return grouped(_transposed(rows.new_ones(rows.shape[0], 8)), rows, offsets, None, compute)[:, 0]
+    return grouped(transposed(rows.new_ones(rows.shape[0], 8)), rows, offsets, None, compute)[:, 0]
 
 
 class _Grouped(_SingleLevelFunction):
@@ -116,12 +112,12 @@ class _Grouped(_SingleLevelFunction):
 
         for_a = for_b = for_bias = None
         if ctx.needs_input_grad[0]:
-            for_a = _transposed(product(b, _transposed(gradient))) if ctx.along_k else product(gradient, _transposed(b))
+            for_a = transposed(product(b, transposed(gradient))) if ctx.along_k else product(gradient, transposed(b))
         if ctx.needs_input_grad[1]:
             if ctx.b_is_transposed and not ctx.along_k:  # The gradient of a weight then has the weight's own strides.
-                for_b = _transposed(product(_transposed(gradient), a))
+                for_b = transposed(product(transposed(gradient), a))
             else:
-                for_b = product(_transposed(a), gradient)
+                for_b = product(transposed(a), gradient)
         if ctx.needs_input_grad[2]:
             for_bias = gradient.sum(1) if ctx.along_k else _sums_by_group(gradient, offsets, ctx.compute)
         return for_a, for_b, for_bias, None, None, None

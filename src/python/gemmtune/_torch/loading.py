@@ -14,7 +14,7 @@ from .._context import PathLike
 from . import stored_experts
 from .checkpoint import Checkpoint
 from .layers import kind_of, modules
-from .quantised import QuantisedLinear, QuantisedModule
+from .quantised import QuantizedLinear, QuantizedModule
 from .stored_layers import StoredLayer, packed_layer, stored_layers
 
 _INPUT_SCALE = "pre_quant_scale"
@@ -41,7 +41,7 @@ def _plain_weight(module: nn.Module) -> Tensor | None:
     return weights[0][0] if len(weights) == 1 else None
 
 
-def _quantised_linear(name: str, module: nn.Module, layer: StoredLayer, checkpoint: Checkpoint) -> QuantisedLinear:
+def _quantised_linear(name: str, module: nn.Module, layer: StoredLayer, checkpoint: Checkpoint) -> QuantizedLinear:
     plain = _plain_weight(module)
     assert plain is not None
     weights = packed_layer(checkpoint, layer, leaving=_INPUT_SCALE)
@@ -53,7 +53,7 @@ def _quantised_linear(name: str, module: nn.Module, layer: StoredLayer, checkpoi
     # AutoGPTQ writes a bias of zeros for a layer that has none.
     if bias is not None and module.bias is None and not bias.any():
         bias = None
-    return QuantisedLinear(weights, bias, input_scale=scale, dtype=plain.dtype)
+    return QuantizedLinear(weights, bias, input_scale=scale, dtype=plain.dtype)
 
 
 class _Plan:
@@ -66,7 +66,7 @@ class _Plan:
         self.decoded: list[str] = []
         layers = stored_layers(model, checkpoint)
         for name, module in modules(model):
-            if isinstance(module, QuantisedModule):
+            if isinstance(module, QuantizedModule):
                 raise ValueError(f"{name or 'the model'} is quantised already, but the model must be a plain one")
             if stored_experts.is_layer_of_experts(module):
                 self._take_experts(name, module, layers)

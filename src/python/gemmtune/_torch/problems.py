@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torch.utils._python_dispatch import TorchDispatchMode
 
 from .. import _abi
 from .._describe import describe
@@ -23,7 +22,8 @@ from .functional import layer_product
 from .layers import Filter, chosen_layers, modules, obstacle
 from .packed import DTYPES
 from .product import autocast, operands, options, product, tf32_is_allowed
-from .quantised import QuantisedModule, Row
+from .quantised import QuantizedModule
+from .rows import Recorder, Row
 
 Span = tuple[int, int]  # the first and last of the token counts that one record serves
 
@@ -40,26 +40,9 @@ class _Shape(NamedTuple):
     is_head: bool
 
 
-class _Recorder(TorchDispatchMode):
-    def __init__(self) -> None:
-        super().__init__()
-        self.rows: list[Row] = []
-
-    def __torch_dispatch__(self, function: Any, kinds: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if function is product:
-            self.rows.append(_row(*args[:3]))
-        return function(*args, **kwargs or {})
-
-
-def _row(a: Tensor, b: Tensor, bias: Tensor | None = None) -> Row:
+def _of_product(a: Tensor, b: Tensor, bias: Tensor | None = None, *_: Any) -> list[_abi.Problem]:
     geometries = tuple(None if each is None else torch_geometry("", each) for each in operands(a, b, bias))
-    description = describe(geometries, options(False, None))
-    problem = description.problem
-    layout = next(name for name, number in _abi.LAYOUT.items() if number == problem.layout)
-    row = {"m": problem.m, "n": problem.n, "k": problem.k, "dtype": description.out.type.name, "layout": layout}
-    if problem.ldb != (problem.n if layout[1] == "n" else problem.k):
-        row["ldb"] = problem.ldb
-    return row | ({"bias": "per_column"} if problem.bias else {})
+    return [describe(geometries, options(False, None)).problem]
 
 
 def _rows_at(shape: _Shape, tokens: int, backward: bool) -> list[Row]:
@@ -67,7 +50,7 @@ def _rows_at(shape: _Shape, tokens: int, backward: bool) -> list[Row]:
         like = torch.empty((), dtype=shape.dtype, device="meta")
         weight = like.new_empty_strided(shape.sizes, shape.strides).requires_grad_(shape.is_trained)
         bias = like.new_empty(shape.sizes[0]) if shape.has_bias else None
-        with _Recorder() as recorder:
+        with Recorder({product: _of_product}) as recorder:
             result = layer_product(like.new_empty(tokens, shape.sizes[1]).requires_grad_(), weight, bias)
             if backward:
                 result.backward(torch.empty_like(result))
@@ -94,10 +77,10 @@ def _as_cast(weight: Tensor) -> Tensor:
     return autocast(torch.empty_strided(weight.shape, weight.stride(), dtype=weight.dtype, device="meta"), device)
 
 
-def _quantised_rows(name: str, layer: QuantisedModule, spans: list[Span]) -> Iterator[Row]:
+def _quantised_rows(name: str, layer: QuantizedModule, spans: list[Span]) -> Iterator[Row]:
     if (dtype := _as_cast(layer._typed).dtype) not in DTYPES:
         raise TypeError(f"{name or 'the layer'} has dtype {dtype}, but quantised weights need float16 or bfloat16")
-    for row, each in layer.rows():
+    for row, each in layer._rows():
         for first, last in spans:
             yield row | {"m": f"{first * each}..{last * each}", "dtype": name_of(dtype), "name": name}
 
@@ -172,6 +155,6 @@ def problems(model: nn.Module, tokens: Any, backward: bool, filter: Filter | Non
     return plain + [
         row
         for name, layer in modules(model)
-        if isinstance(layer, QuantisedModule)
+        if isinstance(layer, QuantizedModule)
         for row in _quantised_rows(name, layer, from_one if layer in heads else spans)
     ]

@@ -62,6 +62,11 @@ def as_matrices(tensor: Tensor) -> Tensor:
     return tensor if usable else tensor.contiguous()
 
 
+def transposed(tensor: Tensor) -> Tensor:
+    """`tensor.mT`, for which the vmap behind `jacobian(vectorize=True)` has no rule."""
+    return tensor.transpose(-2, -1)
+
+
 def aligned(tensor: Tensor) -> Tensor:
     """An address is part of a record's key, and `prepare` cannot foresee where in a larger buffer a tensor will lie."""
     is_astray = tensor.data_ptr() % 16 and tensor.is_cuda and (tensor.is_contiguous() or tensor.mT.is_contiguous())

@@ -1,4 +1,4 @@
-"""The modules that hold packed weights: `QuantisedLinear` and `QuantisedExperts`."""
+"""The modules that hold packed weights: `QuantizedLinear` and `QuantizedExperts`."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -14,8 +14,7 @@ from .._weights import PackedWeights, described, flags_of
 from .experts import Gating, gating, in_groups
 from .packed import description_of, info_in, packed_experts, packed_matmul
 from .product import autocast
-
-Row = dict[str, Any]  # of a list that `gemmtune tune` reads
+from .rows import Row
 
 
 def _frozen(name: str, tensor: Tensor | None, shape: tuple[int, ...]) -> nn.Parameter | None:
@@ -32,7 +31,7 @@ def _autocast(x: Tensor) -> Tensor:
     return autocast(x, "cuda" if x.is_cuda else "cpu")
 
 
-class QuantisedModule(nn.Module):
+class QuantizedModule(nn.Module):
     """Keeps each of its PackedWeights as a buffer of bytes, which moves with the module and never changes its dtype."""
 
     _typed: Tensor
@@ -68,13 +67,13 @@ class QuantisedModule(nn.Module):
     def _row(self, name: str, bias: Tensor | None) -> Row:
         weights = self._held(name)
         row = {"n": weights.shape[-2], "k": weights.shape[-1], **flags_of(weights.T)}
-        return row | ({"grouping": "m"} if row["groups"] else {}) | ({} if bias is None else {"bias": "per_column"})
+        return row | ({} if bias is None else {"bias": "per_column"})
 
-    def rows(self) -> Iterator[tuple[Row, int]]:
+    def _rows(self) -> Iterator[tuple[Row, int]]:
         """The problems of one call, without their m and their dtype, each with its number of rows for a token."""
         raise NotImplementedError
 
-    def count_weights(self) -> int:
+    def _count_weights(self) -> int:
         """How many weights the bytes stand for."""
         return sum(math.prod(info_in(each).shape) for each in self._descriptions.values())
 
@@ -97,10 +96,10 @@ class QuantisedModule(nn.Module):
         return f"weights={PACKED_TYPES[info.type]}, group_size={info.group_size}"
 
 
-class QuantisedLinear(QuantisedModule):
+class QuantizedLinear(QuantizedModule):
     """`nn.Linear` on packed weights, for float16 or bfloat16 inputs. It follows autocast, and has no derivatives.
 
-    >>> layer = gemmtune.torch.QuantisedLinear(gemmtune.pack_weights(tensors, config), bias).cuda()
+    >>> layer = gemmtune.torch.QuantizedLinear(gemmtune.pack_weights(tensors, config), bias).cuda()
 
     Args:
         weights: Of shape (out_features, in_features). The layer shares their data.
@@ -136,7 +135,7 @@ class QuantisedLinear(QuantisedModule):
             x = x * self.input_scale.to(x.dtype)
         return self._product("packed_weight", x, self.bias)
 
-    def rows(self) -> Iterator[tuple[Row, int]]:
+    def _rows(self) -> Iterator[tuple[Row, int]]:
         yield self._row("packed_weight", self.bias), 1
 
     def extra_repr(self) -> str:
@@ -144,7 +143,7 @@ class QuantisedLinear(QuantisedModule):
         return f"{sizes}, bias={self.bias is not None}, {self._format('packed_weight')}"
 
 
-class QuantisedExperts(QuantisedModule):
+class QuantizedExperts(QuantizedModule):
     """`gemmtune.experts` on packed weights, called as transformers calls its layers of experts. It has no derivatives.
 
     >>> y = layer(x, topk_ids, topk_weights)
@@ -218,7 +217,7 @@ class QuantisedExperts(QuantisedModule):
         descriptions = self._descriptions["packed_up"], self._descriptions["packed_down"]
         return packed_experts(*arrays, *biases, *descriptions, self.gate, self.gate_order).to(hidden_states.dtype)
 
-    def rows(self) -> Iterator[tuple[Row, int]]:
+    def _rows(self) -> Iterator[tuple[Row, int]]:
         fused = {"gate": self.gate, "gate_order": self.gate_order, "gather": True} if self._is_fused() else {}
         for name in self._ups:
             yield self._row(name, self.up_bias) | fused, self.topk

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from torch import nn
 
 from .layers import is_patched, kind_of, modules, obstacle
-from .quantised import QuantisedModule
+from .quantised import QuantizedModule
 
 _NOT_PATCHED = "it was not patched, or the filter passed it over"
 
@@ -70,8 +70,8 @@ def survey(model: nn.Module) -> Report:
     for name, module in modules(model):
         if module in counted or isinstance(module, (nn.Embedding, nn.EmbeddingBag)):
             continue
-        if isinstance(module, QuantisedModule):
-            layers.append(Layer(name, type(module).__name__, module.count_weights(), None))
+        if isinstance(module, QuantizedModule):
+            layers.append(Layer(name, type(module).__name__, module._count_weights(), None))
             continue
         # Attention multiplies by the weight of its `out_proj` itself, and a parametrised weight lives in a child.
         is_whole = isinstance(module, nn.MultiheadAttention) or nn.utils.parametrize.is_parametrized(module)

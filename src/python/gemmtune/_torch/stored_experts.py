@@ -11,7 +11,7 @@ from .._errors import Error
 from .._weights import PackedWeights
 from . import expert_layers
 from .checkpoint import Checkpoint
-from .quantised import QuantisedExperts
+from .quantised import QuantizedExperts
 from .stored_layers import StoredLayer, packed_layer, packed_stack, stacked_layers
 
 # The layers of one expert that make up each of transformers' stacks, under each family's names.
@@ -81,7 +81,7 @@ def take_stacks(name: str, module: Any, layers: dict[str, StoredLayer]) -> dict[
 
 
 def is_quantised(name: str, module: Any, stacks: dict[str, Stack]) -> bool:
-    """Raises for a layer that is quantised in a way that QuantisedExperts cannot run."""
+    """Raises for a layer that is quantised in a way that QuantizedExperts cannot run."""
     kinds = {layer.is_quantised() for stack in stacks.values() for layer in stack.layers()}
     if True not in kinds:
         return False
@@ -89,9 +89,9 @@ def is_quantised(name: str, module: Any, stacks: dict[str, Stack]) -> bool:
         raise ValueError(f"only some of the weights of {name} are quantised, but it must be all of them or none")
     own = {f"{projection}{ending}" for projection in stacks for ending in ("", "_bias")}
     if others := sorted(module.state_dict().keys() - own):
-        raise ValueError(f"{name} also has {others[0]}, for which QuantisedExperts has no place")
+        raise ValueError(f"{name} also has {others[0]}, for which QuantizedExperts has no place")
     if getattr(module, "has_post_expert_norm", False):
-        raise ValueError(f"{name} normalises each expert's result, which QuantisedExperts cannot do")
+        raise ValueError(f"{name} normalises each expert's result, which QuantizedExperts cannot do")
     expert_layers.topk_of(name, module)
     return True
 
@@ -107,7 +107,7 @@ def _gate(module: Any) -> dict[str, Any]:
     return {"gate": functools.partial(type(module)._apply_gate, shell)}
 
 
-def quantised_experts(name: str, module: Any, stacks: dict[str, Stack], checkpoint: Checkpoint) -> QuantisedExperts:
+def quantised_experts(name: str, module: Any, stacks: dict[str, Stack], checkpoint: Checkpoint) -> QuantizedExperts:
     """What takes the module's place."""
     packed, biases, dtype = [], [], module.down_proj.dtype
     for projection, stack in stacks.items():
@@ -125,4 +125,4 @@ def quantised_experts(name: str, module: Any, stacks: dict[str, Stack], checkpoi
     up, down = packed
     assert isinstance(down, PackedWeights)
     topk = expert_layers.topk_of(name, module)
-    return QuantisedExperts(up, down, topk=topk, up_bias=biases[0], down_bias=biases[1], dtype=dtype, **_gate(module))
+    return QuantizedExperts(up, down, topk=topk, up_bias=biases[0], down_bias=biases[1], dtype=dtype, **_gate(module))

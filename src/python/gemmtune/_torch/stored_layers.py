@@ -46,7 +46,7 @@ def _renaming(model: nn.Module) -> Callable[[str], str]:
             name = renaming.rename_source_key(name)[0]
         is_of_one_expert = name.partition("experts.")[2][:1].isdecimal()
         if not is_of_one_expert and any(each.rename_source_key(name)[1] for each in conversions):
-            raise ValueError(f"transformers rearranges {name} when it loads it, which load_quantised cannot do")
+            raise ValueError(f"transformers rearranges {name} when it loads it, which load_quantized cannot do")
         return name
 
     return rename
