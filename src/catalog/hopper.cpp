@@ -40,6 +40,11 @@ int epilogue_registers(const Problem& problem) {
          16 * (problem.activation > Activation::relu || is_gated(problem)) + 8 * is_grouped(problem);
 }
 
+int register_limit(const Parameters& parameters, bool paired) {
+  if (paired) return max_data_registers_when_paired;
+  return parameters.consumers == 3 ? max_data_registers_of_three : max_data_registers;
+}
+
 // Two batches of dequantised fragments are in registers at once. A longer batch spends less on ordering its MMAs.
 void count_packed_registers(const Device& device, const Parameters& parameters, Block& block) {
   const int steps = parameters.tile_k / 16, strips = block.strips.count;
@@ -49,15 +54,11 @@ void count_packed_registers(const Device& device, const Parameters& parameters, 
   const auto with_batch = [&](int batch) {
     return others + 2 * batch * 4 * strips + (splits_k(parameters) ? 32 : 0) + lent_to_producer;
   };
-  // The longest batch is not worth a second block on the SM.
-  const int room = parameters.consumers == 1 && fits_twice(device, block) ? max_data_registers_when_paired
-                   : parameters.consumers == 3                            ? max_data_registers_of_three
-                                                                          : max_data_registers;
+  // The longest batch must not cost the SM its second block.
+  const int room = register_limit(parameters, parameters.consumers == 1 && fits_twice(device, block));
   const bool roomy = strips == 1 && with_batch(8) + epilogue_registers(block.view) <= room;
-  block.batch_steps = std::min(others > 96 ? 2
-                               : roomy     ? 8
-                                           : 4,
-                               parameters.scale_sums ? group_steps(block.view, steps) : steps / 2);
+  const int longest = parameters.scale_sums ? group_steps(block.view, steps) : steps / 2;
+  block.batch_steps = std::min(longest, others > 96 ? 2 : (roomy ? 8 : 4));
   block.data_registers = with_batch(block.batch_steps);
 }
 
@@ -87,9 +88,7 @@ Block make_block(const Device& device, const Problem& problem, const Parameters&
   const bool paired =
       parameters.consumers == 1 && block.data_registers <= max_data_registers_when_paired && fits_twice(device, block);
   block.per_sm = paired ? 2 : 1;
-  block.register_limit = paired                      ? max_data_registers_when_paired
-                         : parameters.consumers == 3 ? max_data_registers_of_three
-                                                     : max_data_registers;
+  block.register_limit = register_limit(parameters, paired);
   return block;
 }
 
