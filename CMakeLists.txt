@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(gemmtune VERSION 0.1.0 LANGUAGES C CXX)
+project(gemmtune VERSION 0.2.0 LANGUAGES C CXX)
 
 option(GEMMTUNE_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(GEMMTUNE_WERROR "Treat compiler warnings as errors" OFF)

@@ -25,7 +25,7 @@ extern "C" {
 
 /* Of this header. gemmtune_version() gives the library's, which may be later. */
 #define GEMMTUNE_VERSION_MAJOR 0
-#define GEMMTUNE_VERSION_MINOR 1
+#define GEMMTUNE_VERSION_MINOR 2
 #define GEMMTUNE_VERSION_PATCH 0
 
 /* ---- Numbers ---- */
@@ -160,7 +160,7 @@ enum { GEMMTUNE_SWITCH_DEFAULT = 0, GEMMTUNE_SWITCH_ON = 1, GEMMTUNE_SWITCH_OFF 
 
 /* ---- Library ---- */
 
-/* Such as "0.1.0". */
+/* Such as "0.2.0". */
 GEMMTUNE_API const char* gemmtune_version(void);
 /* Why this thread's latest failing call failed. Valid until the thread's next failing call; never NULL. */
 GEMMTUNE_API const char* gemmtune_last_error(void);

@@ -47,7 +47,7 @@ def library_path() -> Path:
 
 
 def version() -> str:
-    """The library's version, such as "0.1.0"."""
+    """The library's version, such as "0.2.0"."""
     return str(library.gemmtune_version().decode())
 
 
