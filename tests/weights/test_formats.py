@@ -170,7 +170,7 @@ def test_e8m0_scales_become_f32_only_if_a_line_spans_too_much(scales, codes, sto
     assert_holds(pack(layer), layer.weights)
 
 
-@pytest.mark.parametrize(("least", "stored"), [(0, BF16), (2.0**-6, BF16), (2.0**-7, F32)])
+@pytest.mark.parametrize(("least", "stored"), [(0, BF), (2.0**-6, BF), (2.0**-7, F32)])
 def test_bf16_scales_become_f32_only_if_a_line_spans_too_much(least, stored):
     layer = write.compressed_int(3, 64, group=32, scales=[2.0**90, least])
     assert described(pack(layer))[2] == stored
