@@ -1,11 +1,14 @@
 """Files of each released format, which every later release must read. Never change what is in golden/; add a folder.
 
-fields/      every field and value of the schema, and a journal. Its times and hashes are invented
+golden/1 is format 1 as release 0.1 wrote it, and golden/1-0.2 has what release 0.2 added to that format.
+
+fields/      each field and value that the release added to the schema, and a journal. No card gave its times
 calls.jsonl  a recording of those problems
-prepared/    what `gemmtune tune --device h100-sxm` made, less the runners-up and the compile cache's index
+prepared/    what `gemmtune tune --device h100-sxm` made, less the compile cache's index
+serve.py     a program that runs the problems of prepared/. Release 0.1's are plain enough to need none
 
 unreleased/, beside golden/, has invented records with the fields and values that have been added since the latest
-release. Add to it with the schema. A release moves its records into a new folder of golden/.
+release, and a plain one to copy. Add to it with the schema. A release moves its records into a new folder of golden/.
 """
 
 import json
@@ -88,7 +91,7 @@ def test_it_matches_the_schema(golden, schema):
             jsonschema.validate(line, {"$defs": schema["$defs"], "$ref": f"#/$defs/{kind}"})
 
 
-def test_the_latest_and_the_unreleased_use_every_field_and_value_of_the_schema(schema):
+def test_the_released_and_the_unreleased_use_every_field_and_value_of_the_schema(schema):
     def named(node):
         if isinstance(node, dict):
             yield from node.get("properties", {})
@@ -98,7 +101,7 @@ def test_the_latest_and_the_unreleased_use_every_field_and_value_of_the_schema(s
         for child in node.values() if isinstance(node, dict) else node if isinstance(node, list) else []:
             yield from named(child)
 
-    text = "".join(path.read_text() for folder in (RELEASES[-1], UNRELEASED) for path in folder.rglob("*.json*"))
+    text = "".join(path.read_text() for folder in (*RELEASES, UNRELEASED) for path in folder.rglob("*.json*"))
     names = set(named(schema))
     assert len(names) > 60
     assert [name for name in names if f'"{name}"' not in text] == []
@@ -135,5 +138,6 @@ def test_a_folder_that_it_prepared_runs_with_no_compiler(cli, golden):
     records = list(as_written(folder).values())
     assert cli.json("db", "verify", "--db", folder)["records"] == len(records) > 0
     settings = {"GEMMTUNE_DB": folder, "GEMMTUNE_NVRTC": "none", "GEMMTUNE_ON_MISS": "require"}
-    stats = json.loads(cli.on("h100-sxm").run(sys.executable, "-c", RUN, json.dumps(records), env=settings).stdout)
+    program = [golden / "serve.py"] if (golden / "serve.py").exists() else ["-c", RUN, json.dumps(records)]
+    stats = json.loads(cli.on("h100-sxm").run(sys.executable, *program, env=settings).stdout)
     assert (stats["hits"], stats["verified"], stats["compiled"]) == (len(records), len(records), 0)

@@ -98,11 +98,11 @@ def settings(cli, library):
     yield "settings", re.findall(r"^GEMMTUNE_EMULATOR_\w+", cli.on("b200", *given).run("env").stdout, re.MULTILINE)
 
 
-def candidates(device, dtype, m):
+def candidates(device, dtype, m, b_dtype=None):
     context = _library.call_for_pointer(
         _library.library.gemmtune_context_create, _abi.Options(device=device.encode(), db=b"unused")
     )
-    problem = _tuning._problem(m, 4096, 4096, {"dtype": dtype})
+    problem = _tuning._problem(m, 4096, 4096, {"dtype": dtype, "b_dtype": b_dtype or dtype})
     function = _library.library["gemmtune_candidates"]
     function.argtypes = ctypes.c_void_p, ctypes.POINTER(_abi.Problem), ctypes.c_int32, ctypes.POINTER(ctypes.c_void_p)
     report = _library.call_for_json(function, context, problem, 200)
@@ -111,7 +111,8 @@ def candidates(device, dtype, m):
 
 
 def kernel_parameters():
-    for case in ("h100-sxm", "bf16", 1), ("h100-sxm", "f32", 64), ("b200", "bf16", 512), ("rtx-5090", "nvfp4", 512):
+    on_hopper = ("h100-sxm", "bf16", 1), ("h100-sxm", "f32", 64), ("h100-sxm", "bf16", 1, "packed_int4")
+    for case in *on_hopper, ("b200", "bf16", 512), ("rtx-5090", "nvfp4", 512):
         for candidate in candidates(*case)["candidates"]:
             yield f"parameters of {candidate['variant']['kernel']}", candidate["variant"]
 
