@@ -6,6 +6,7 @@
 
 #include "cases.hpp"
 #include "journal.hpp"
+#include "packed_cases.hpp"
 #include "support/catch.hpp"
 
 using namespace gemmtune;
@@ -113,6 +114,16 @@ TEST_CASE("more packed weights keep the contract", "[.][packed]") {
        --rounds, ++seed) {
     hold_to_contract(format("packed {}", seed), random_packed_cases(device(), seed), seed);
   }
+}
+
+TEST_CASE("every size of group keeps the contract", "[.][packed]") {
+  std::vector<Case> cases;
+  for (const auto& [problem, text] : plane_rows()) {
+    const Variant variant = parse_variant(text);
+    if (!catalog::check(device(), problem, variant)) cases.push_back({problem, variant});
+  }
+  REQUIRE(cases.size() >= 35);
+  hold_to_contract("groups of weights", cases, 0);
 }
 
 TEST_CASE("every mix of types keeps the contract", "[.][matrix]") {

@@ -1,6 +1,7 @@
 #include "packed_cases.hpp"
 
 #include "base/arithmetic.hpp"
+#include "base/error.hpp"
 
 namespace gemmtune::test {
 namespace {
@@ -54,6 +55,28 @@ std::vector<std::pair<Problem, std::string_view>> packed_rows() {
       {gpt_oss, "packed_gemv tile_m=16 tile_n=8 tile_k=256 warps_k=2 swap=1"},
       {packed(9, 20, 75, f16, packed_int8, sorted), "generic tile_m=16"},
   };
+}
+
+std::vector<std::pair<Problem, std::string>> plane_rows() {
+  using enum Type;
+  const std::pair<Type, Packing> kinds[] = {
+      {packed_int4, {0, bf16}}, {packed_int8, {0, bf16, true}}, {packed_fp4, {0, e8m0}}, {packed_int4, {0, f32, true}}};
+  std::vector<std::pair<Problem, std::string>> rows;
+  for (int size = 16, turn = 0; size <= 256; size *= 2, ++turn) {
+    for (auto [codes, packing] : kinds) {
+      packing.group_size = size;
+      const Problem problem = packed(5, 72, 840, bf16, codes, packing);
+      const int line_depth = 128 * values_per_element(codes);
+      ++turn;
+      for (const std::string& tile :
+           {format("packed_gemv tile_m={} tile_k={} warps_k=2", 16 + 16 * (turn % 3), line_depth),
+            format("packed_mma tile_m=32 tile_k={} warps_k={}", line_depth, 1 << turn % 3),
+            format("hopper tile_k={}", 64 << turn % 3)}) {
+        rows.emplace_back(problem, format("{} tile_n=8 swap=1 scale_sums={}", tile, int(packing.scale_type == f32)));
+      }
+    }
+  }
+  return rows;
 }
 
 Problem with_random_packing(Problem problem, Type codes, Random& random) {
