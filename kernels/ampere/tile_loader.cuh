@@ -100,7 +100,7 @@ class TileLoader {
 
   // Of the piece that lies `down` rows and `across` bytes from this thread's first.
   DEVICE Address source(int down, int across) const {
-    if constexpr (!Tile::k_major) return from_ + down * row_bytes_ + Offset{order_.source(across / bytes)} * bytes;
+    if constexpr (!Tile::k_major) return from_ + down * row_bytes_ + bytes * Offset{order_.source(across / bytes)};
     return from_ + (gathered_ ? rows_[down / rows_at_once] : order_.source(down)) * row_bytes_ + across;
   }
 
