@@ -110,6 +110,10 @@ void add_pipelines(const Device& device, const Problem& problem, Parameters base
   base.warps_n = grid.warps_n;
   base.warps_k = grid.warps_k;
   const bool slim = grid.tile_m * grid.tile_n <= 64 * 64;
+  // Transposing an 8-bit B leaves the largest warps no register for a stream's state. These stay legal, because a
+  // record of an earlier release may hold one.
+  const bool crowded = bytes(view.b.type) == 1 && !view.b.k_major && warp_m(base) * warp_n(base) >= 64 * 64;
+  const auto spills = [crowded](const Parameters& parameters) { return crowded && parameters.stream_k != 0; };
   for (const int warp_depth_bytes : {32, 64, 128}) {
     base.tile_k = warp_depth_bytes * grid.warps_k / bytes(view.a.type) * values_per_element(view.a.type);
     if (base.tile_k > 512 || !check_geometry(view, base, math_of(view, base)).empty()) continue;
@@ -129,7 +133,9 @@ void add_pipelines(const Device& device, const Problem& problem, Parameters base
         continue;
       }
       previous_per_sm = block.per_sm;
+      const auto first = std::ssize(out);
       add_schedules(device, view, base, block.per_sm, out);
+      out.erase(std::remove_if(out.begin() + first, out.end(), spills), out.end());
     }
   }
 }
