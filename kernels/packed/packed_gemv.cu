@@ -138,18 +138,22 @@ class Streamer {
   DEVICE void load(unsigned first_k, unsigned k_end, unsigned long long policy) {
     const unsigned k = first_k + lane() % 4 * run_depth;
     const auto exists = [=](unsigned at) { return !Short || at < k_end; };
+    Address runs[lines];
+#pragma unroll
+    for (int line = 0; line < lines; ++line) runs[line] = rows_[line] + k / 8 * Codes::bits;
+    pin(runs);  // or each piece gets an address of its own
 #pragma unroll
     for (int i = 0; i < rounds * lines * run_pieces; ++i) {
       const int piece = i % run_pieces, line = i / run_pieces % lines, round = i / run_pieces / lines;
-      const Address from = rows_[line] + k / 8 * Codes::bits + 16 * (4 * run_pieces * round + piece);
+      const Address from = runs[line] + 16 * (4 * run_pieces * round + piece);
       load_codes(exists(k + round * round_depth), from, codes_[round][line][piece], policy);
     }
     scales_.load(first_k, exists), zero_points_.load(first_k, exists);
+    if (!has_column_) return;
 #pragma unroll
     for (int i = 0; i < rounds * run_pairs; ++i) {
       const int round = i / run_pairs, p = i % run_pairs, along = round * round_depth + 8 * p;
-      load_activations(has_column_ && exists(k + along), first_activation_ + 2 * Offset{k} + 2 * along,
-                       activations_[round][p]);
+      load_activations(exists(k + along), first_activation_ + 2 * Offset{k} + 2 * along, activations_[round][p]);
     }
   }
 
