@@ -146,12 +146,13 @@ class Picker {
 
   const std::vector<Ranked>& picked() const { return picked_; }
 
+  // A quarter of the places are kept for relaunches, which leaves the verifier's kernels room under the same limit.
+  size_t compilations() const { return places_ - places_ / 4; }
+
   // Picks the wanted variant with the best score that needs no more compilations than are left. False if there is none.
   bool pick(const std::function<bool(const Ranked&)>& wanted) {
-    // A quarter of the places are kept for relaunches, which leaves the verifier's kernels room under the same limit.
-    const size_t compilations = places_ - places_ / 4;
     // Each try costs the text of its sources.
-    for (size_t tries = 0; picked_.size() < compilations && tries < places_; ++tries) {
+    for (size_t tries = 0; picked_.size() < compilations() && tries < places_; ++tries) {
       auto next = pool_.end();
       for (auto entry = pool_.begin(); entry != pool_.end(); ++entry) {
         if ((next == pool_.end() || entry->score < next->score) && wanted(entry->ranked)) next = entry;
@@ -163,7 +164,7 @@ class Picker {
       for (Program& program : programs(*ranked.kernel, device_, problem_, ranked.parameters)) {
         with.insert(std::move(program.source.text));
       }
-      if (with.size() > compilations && !picked_.empty()) continue;
+      if (with.size() > compilations() && !picked_.empty()) continue;
       sources_ = std::move(with);
       picked_.push_back(ranked);
       for (Entry& entry : pool_) entry.score += repeat_penalty * best_us_ * likeness(ranked, entry.ranked);
@@ -256,19 +257,21 @@ std::vector<Candidate> shortlist(const Device& device, const Problem& problem, i
     };
     return (can_be_lean && picker.pick(lean)) || picker.pick(suits);
   };
+  // If the lean loops pass over the model's fastest, a card must still time it: fourth, or third if that is the last.
+  const auto pick_fastest = [&] {
+    const auto is_fastest = [&](const Ranked& one) { return one.estimate.time_us == pool.front().estimate.time_us; };
+    if (std::ranges::none_of(picked, is_fastest)) picker.pick(is_fastest);
+  };
   while (picked.size() < filling_place && pick_leading(is_any)) {
   }
+  if (picker.compilations() == filling_place + 1) pick_fastest();
   const double slowest_filling_us = filling_slowdown * picked.front().estimate.time_us;
   if (std::ranges::none_of(picked, fills_sms)) {
     pick_leading(
         [&](const Ranked& ranked) { return fills_sms(ranked) && ranked.estimate.time_us <= slowest_filling_us; });
   }
   if (picked.size() == filling_place) pick_leading(is_any);
-  // If that passed over the model's fastest, a card must still time it.
-  const auto is_fastest = [&](const Ranked& ranked) {
-    return ranked.estimate.time_us == pool.front().estimate.time_us;
-  };
-  if (std::ranges::none_of(picked, is_fastest)) picker.pick(is_fastest);
+  pick_fastest();
   for (const School& school : known) {
     while (std::ranges::count_if(picked, school.includes) < school.places && picker.pick(school.includes)) {
     }

@@ -98,7 +98,10 @@ TEST_CASE("the first three variants for 4-bit weights are lean, and the model's 
     INFO(describe(problem));
     for (int place = 0; place < 3; ++place) CHECK(shortlist[place].estimate.instructions_per_word <= 16);
     const double least_us = catalog::rank(h100(), problem, 1).front().estimate.time_us;
-    CHECK(std::ranges::any_of(shortlist, [&](const auto& one) { return one.estimate.time_us == least_us; }));
+    const auto is_fastest = [&](const auto& one) { return one.estimate.time_us == least_us; };
+    CHECK(std::ranges::any_of(shortlist, is_fastest));
+    constexpr int quick_places = 4;
+    CHECK(std::ranges::any_of(catalog::shortlist(h100(), problem, quick_places), is_fastest));
     passed_over += shortlist[0].estimate.time_us > least_us;
   }
   CHECK(passed_over > 0);
