@@ -282,7 +282,8 @@ def test_shards_and_the_older_files_of_settings(tmp_path):
         settings = config.pop("quantization_config")
         del settings["quant_method"]
         (folder / "config.json").write_text(json.dumps(config))
-        (folder / file).write_text(json.dumps(settings if write is GPTQ else {"quantization": settings}))
+        # With a byte-order mark, as some editors save it.
+        (folder / file).write_text(json.dumps(settings if write is GPTQ else {"quantization": settings}), "utf-8-sig")
         tensors = safetensors.torch.load_file(folder / "model.safetensors")
         shards = {name: f"{index % 3}.safetensors" for index, name in enumerate(tensors)}
         for shard in set(shards.values()):

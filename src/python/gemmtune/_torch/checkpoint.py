@@ -12,7 +12,7 @@ from .._context import PathLike
 def _read_object(path: Path) -> dict[str, Any]:
     """Empty if there is no such file."""
     try:
-        found = json.loads(path.read_text(encoding="utf-8")) if path.exists() else {}
+        found = json.loads(path.read_bytes()) if path.exists() else {}
     except ValueError as error:
         raise ValueError(f"{path} is not valid JSON: {error}") from None
     if not isinstance(found, dict):
