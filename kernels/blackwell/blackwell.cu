@@ -376,7 +376,7 @@ extern "C" __global__ void __launch_bounds__(tile.threads, tile.blocks_per_sm)
   // This comes before any thread lets the next kernel start, which could otherwise take the memory and wait for us.
   if (warp == 0) allocate_tensor_memory(shared_base() + slot_offset, config.memory_columns);
   sync_all<paired>();
-  const unsigned memory = __shfl_sync(all_lanes, in_shared<unsigned>(shared_base() + slot_offset), 0);
+  const unsigned memory = uniform(in_shared<unsigned>(shared_base() + slot_offset));
 
   if (warp < epilogue_warps) {
     Finisher(arguments, memory, accumulators, warp).run(map_d);

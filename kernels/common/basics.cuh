@@ -36,12 +36,6 @@ DEVICE Value uniform(Value value) {
 
 DEVICE int warp_index() { return uniform(threadIdx.x / 32); }
 
-// first + count * step, in one instruction. Left to itself, the compiler often makes two additions of it, or more.
-DEVICE unsigned long long wide_sum(unsigned long long first, unsigned count, unsigned step) {
-  asm("mad.wide.u32 %0, %1, %2, %0;" : "+l"(first) : "r"(count), "r"(step));
-  return first;
-}
-
 // Moved by one instruction.
 template <class Element, int Count>
 struct alignas(sizeof(Element) * Count) Vector {

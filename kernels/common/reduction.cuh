@@ -102,7 +102,7 @@ class Reducer {
     }
     // A precaution: lane 0 acquires for the whole warp, but the shuffle also holds the lanes back.
     __syncwarp();
-    return __shfl_sync(all_lanes, earlier, 0);
+    return uniform(earlier);
   }
 
   // Where a piece begins.

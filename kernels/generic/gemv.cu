@@ -80,7 +80,7 @@ extern "C" __global__ void __launch_bounds__(threads) gemmtune_gemv(const __grid
   const Gemm gemm(arguments, batch);
   const int loads = gemm.k() / per_load;
   // ptxas would move the making of the policy below the wait, but cannot move a shuffle.
-  const unsigned long long policy = __shfl_sync(all_lanes, cache_policy(arguments.eviction_b), 0);
+  const unsigned long long policy = uniform(cache_policy(arguments.eviction_b));
   Address rows[tile_m], columns[tile_n];
   find_lines(rows, gemm.a(), 0);
   find_lines(columns, gemm.b(), left);

@@ -6,6 +6,7 @@
 
 #include "common/gemm.cuh"
 #include "common/types.cuh"
+#include "packed/single_weights.cuh"
 
 // Both halves of a register hold these 16 bits.
 __device__ constexpr unsigned twice(unsigned half) { return half * 0x10001; }
@@ -19,12 +20,11 @@ struct PlaneEntry {
 // The entries of a line that one load brings, for a reader of `Depth` values that begin at a multiple of that.
 template <int EntryBytes, int Depth>
 struct EntryRun {
-  static constexpr int group_size = most(form.packing.group_size, 16);
-  static constexpr int entries = least(most(Depth / group_size, 1), 4 / EntryBytes), depth = entries * group_size;
+  static constexpr int entries = least(most(Depth / group_depth, 1), 4 / EntryBytes), depth = entries * group_depth;
   using Loaded = Bits<entries * EntryBytes>;
 
   // For the values that lie this far into the reader's.
-  DEVICE static PlaneEntry entry(unsigned loaded, int along) { return {loaded, along / group_size % entries}; }
+  DEVICE static PlaneEntry entry(unsigned loaded, int along) { return {loaded, along / group_depth % entries}; }
 };
 
 // `Codes` are the weights' type, and `Half` is the activations'.

@@ -4,6 +4,9 @@
 #include "common/gemm.cuh"
 #include "common/scaled_values.cuh"
 
+// The K that one entry of a plane covers. Weights without groups have no planes, but the sizes must still divide.
+constexpr int group_depth = most(form.packing.group_size, 16);
+
 // Where a line's entry for one group lies in a plane of `EntryBytes` entries.
 template <int EntryBytes>
 DEVICE Address plane_entry(MatrixView plane, int line, unsigned group) {

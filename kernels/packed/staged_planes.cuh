@@ -4,11 +4,17 @@
 #include "common/async_copy.cuh"
 #include "packed/single_weights.cuh"
 
+// first + count * step, in one instruction. Left to itself, the compiler often makes two additions of it, or more.
+DEVICE unsigned long long wide_sum(unsigned long long first, unsigned count, unsigned step) {
+  asm("mad.wide.u32 %0, %1, %2, %0;" : "+l"(first) : "r"(count), "r"(step));
+  return first;
+}
+
 // One plane's words for a tile, row after row as in common/packed.h. The weights are the kernel's A.
 template <const TileConfig& Config, int EntryBytes, bool Used>
 struct StagedPlane {
-  static constexpr int entry_bytes = EntryBytes, lines = Config.tile_m, group_size = most(form.packing.group_size, 16);
-  static constexpr int word_depth = 4 / EntryBytes * group_size;  // the K that one word covers
+  static constexpr int entry_bytes = EntryBytes, lines = Config.tile_m;
+  static constexpr int word_depth = 4 / EntryBytes * group_depth;  // the K that one word covers
   static constexpr int rows = Used ? most(Config.tile_k / word_depth, 1) : 0, bytes = 4 * lines * rows;
 
   // In a row, the words of a lane's two lines of a strip are neighbours.

@@ -38,9 +38,9 @@ void candidates(const Device& device, const Problem& problem, std::vector<Parame
   if (device.has("wgmma.f16") && view.m > 64 && view.a.alignment == max_alignment) return;
   const auto first = std::ssize(out);
   for (const Parameters& base : dequantising_choices(device, problem)) {
+    const Problem base_view = kernel_view(problem, base);
     for (const WarpGrid& grid : grids) {
-      if (!reads_weights_again(kernel_view(problem, base), grid.tile_n))
-        add_pipelines(device, problem, base, grid, math_of, out);
+      if (!reads_weights_again(base_view, grid.tile_n)) add_pipelines(device, problem, base, grid, math_of, out);
     }
   }
   // With a few rows, all that counts is to read whole cache lines of codes, and each word of scales only once.

@@ -25,11 +25,6 @@ using AlgorithmWords = std::array<uint32_t, sizeof(lt::Algorithm) / sizeof(uint3
 
 std::string word_name(size_t index) { return format("word_{:02}", index); }
 
-int64_t parameter(const Variant& variant, std::string_view name) {
-  const auto found = variant.parameters.find(name);
-  return found == variant.parameters.end() ? 0 : found->second;
-}
-
 Variant as_variant(const lt::Result& result, int64_t version) {
   Variant variant{std::string(cublaslt_kernel), {{"version", version}}};
   if (result.workspace_bytes != 0) variant.parameters["workspace_bytes"] = static_cast<int64_t>(result.workspace_bytes);

@@ -6,6 +6,11 @@
 
 namespace gemmtune {
 
+int64_t parameter(const Variant& variant, std::string_view name) {
+  const auto found = variant.parameters.find(name);
+  return found == variant.parameters.end() ? 0 : found->second;
+}
+
 std::string describe(const Variant& variant) {
   std::string text = variant.kernel;
   for (const auto& [name, value] : variant.parameters) text += format(" {}={}", name, value);

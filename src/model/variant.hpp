@@ -15,6 +15,9 @@ struct Variant {
   auto operator<=>(const Variant&) const = default;
 };
 
+// 0 if the variant does not name it.
+int64_t parameter(const Variant& variant, std::string_view name);
+
 // Such as "hopper stages=4 tile_m=128".
 std::string describe(const Variant& variant);
 

@@ -12,10 +12,7 @@ using namespace gemmtune;
 
 namespace {
 
-int value(const Variant& variant, const std::string& name) {
-  const auto found = variant.parameters.find(name);
-  return found == variant.parameters.end() ? 0 : static_cast<int>(found->second);
-}
+int value(const Variant& variant, const std::string& name) { return static_cast<int>(parameter(variant, name)); }
 
 int places(const Device& device, const Problem& problem, const std::function<bool(const Variant&)>& counts,
            int limit = tune::compilations(Effort::normal)) {

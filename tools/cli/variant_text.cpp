@@ -12,10 +12,7 @@ std::string variant_text(const Variant& variant) {
 
 std::string variant_summary(const Variant& variant) {
   if (is_cublaslt(variant)) return variant_text(variant);
-  const auto value = [&variant](const char* name) {
-    const auto found = variant.parameters.find(name);
-    return found == variant.parameters.end() ? 0 : found->second;
-  };
+  const auto value = [&variant](const char* name) { return parameter(variant, name); };
   std::vector<std::string> words{variant.kernel}, tile;
   for (const char* side : {"tile_m", "tile_n", "tile_k"}) {
     if (value(side) > 0) tile.push_back(std::to_string(value(side)));
