@@ -149,6 +149,8 @@ def test_tuning_reports_progress_lets_threads_run_and_can_be_stopped(exception, 
     a, interval = integers(40, 32, dtype="float16"), sys.getswitchinterval()
     gemmtune.matmul(a, a.T)
     gemmtune.configure(db=db, on_miss="tune", progress=observe, **QUICK)
+    # A script's background jobs inherit an ignored SIGINT, and Python then installs no handler.
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
     sys.setswitchinterval(1000)
     try:
         threading.Thread(target=interrupt, daemon=True).start()
@@ -160,6 +162,7 @@ def test_tuning_reports_progress_lets_threads_run_and_can_be_stopped(exception, 
         assert gemmtune.tune(40, 40, 32, dtype="f16")["timed"] > 0
     finally:
         sys.setswitchinterval(interval)
+        signal.signal(signal.SIGINT, handler)
         gemmtune.configure()
 
 
